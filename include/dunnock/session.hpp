@@ -1,0 +1,100 @@
+// Loading and running a model.
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "dunnock/info.hpp"
+#include "dunnock/tensor.hpp"
+
+namespace dunnock {
+
+class Model;
+
+enum class Precision : uint8_t { fp32, fp16 };
+
+/// One of the model's tensors, by name or by its index in the file.
+using TensorRef = std::variant<std::string, int64_t>;
+
+struct SessionOptions {
+  /// Each operator runs on the first of these that supports it, and failing those on "reference".
+  std::vector<std::string> backends{"cpu"};
+  /// The most threads to use. 0 means as many as pay off, among the cores that the process may use.
+  int threads = 0;
+  /// The lowest precision that float arithmetic may use.
+  Precision precision = Precision::fp32;
+  /// Shapes for inputs, by name. They are planned at load, and may differ from the model's fixed dimensions.
+  std::map<std::string, Shape> shapes{};
+  /// The tensors to return, in place of the model's outputs.
+  std::vector<TensorRef> outputs{};
+  /// The entry point, for a model that has several.
+  std::string signature{};
+  /// Stops optimizing after this many rewrites, to bisect a wrong result. -1 means no limit.
+  int64_t max_rewrites = -1;
+};
+
+/// Runs a model, and holds the state that a streaming model carries from one run to the next.
+///
+/// A model without state may be run from many threads at once. With state, give each thread its own stream.
+class DUNNOCK_API Stream {
+ public:
+  Stream(Stream&&) noexcept;
+  Stream& operator=(Stream&&) noexcept;
+  ~Stream();
+
+  /// Takes inputs in the model's order, and returns outputs that are the caller's to keep.
+  std::vector<Tensor> run(std::span<const Tensor> inputs);
+  std::vector<Tensor> run(std::initializer_list<Tensor> inputs) { return run({inputs.begin(), inputs.size()}); }
+  std::vector<Tensor> run(const std::map<std::string, Tensor>& inputs);
+  /// Writes into the caller's tensors. An entry of `outputs` that is `Tensor()` is replaced by a new tensor.
+  void run(std::span<const Tensor> inputs, std::span<Tensor> outputs);
+
+  /// Runs once, and returns the plan with the time of each step.
+  PlanInfo profile(std::span<const Tensor> inputs);
+
+  /// Returns the state to what it was at load.
+  void reset();
+
+  const ModelInfo& info() const;
+  const std::vector<TensorInfo>& inputs() const { return info().inputs; }
+  const std::vector<TensorInfo>& outputs() const { return info().outputs; }
+  /// Positions by name. They throw an InputError that lists the right names.
+  size_t input_index(std::string_view name) const;
+  size_t output_index(std::string_view name) const;
+
+ protected:
+  struct Impl;
+  explicit Stream(std::unique_ptr<Impl> impl);
+  Impl& impl() const { return *impl_; }
+
+ private:
+  friend class Session;
+  std::unique_ptr<Impl> impl_;
+};
+
+/// A loaded model. It is also its own first stream.
+class DUNNOCK_API Session : public Stream {
+ public:
+  /// Loads a .tflite, .circle or .onnx file, or an nnpackage.
+  explicit Session(const std::filesystem::path& path, const SessionOptions& options = {});
+  /// Loads a model from memory, which is copied.
+  explicit Session(std::span<const std::byte> model, const SessionOptions& options = {});
+  /// Runs a model that a Builder made.
+  explicit Session(std::shared_ptr<const Model> model, const SessionOptions& options = {});
+
+  /// A stream with its own state and the same weights. It may outlive the session.
+  Stream stream() const;
+
+  /// What the latest run did. Before any run, what a run on zeros at the declared shapes would do.
+  PlanInfo plan() const;
+
+  const std::map<std::string, std::string>& metadata() const { return info().metadata; }
+  const std::vector<std::string>& labels() const { return info().labels; }
+};
+
+}  // namespace dunnock

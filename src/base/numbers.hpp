@@ -1,0 +1,87 @@
+// Element types as C++ types, and small integer helpers.
+#pragma once
+
+#include <bit>
+#include <cstdint>
+#include <cstring>
+
+#include "base/text.hpp"
+#include "dunnock/tensor.hpp"
+
+namespace dunnock {
+
+constexpr bool is_float(DType t) { return t <= DType::bf16; }
+constexpr bool is_integer(DType t) { return t >= DType::i8 && t <= DType::u64; }
+constexpr bool is_unsigned(DType t) { return t == DType::u8 || t == DType::u16 || t == DType::u32 || t == DType::u64; }
+constexpr bool is_byte(DType t) { return t == DType::i8 || t == DType::u8; }
+constexpr bool is_half(DType t) { return t == DType::f16 || t == DType::bf16; }
+
+/// The least and greatest values of an integer type. uint64 is cut off at the greatest int64.
+struct IntegerRange {
+  int64_t lo, hi;
+};
+IntegerRange range_of(DType type);
+
+/// IEEE binary16. Conversions round to nearest even.
+struct Half {
+  uint16_t bits;
+
+  static Half from(float value);
+  explicit operator float() const {
+    constexpr float kRebias = 0x1p112F;  // 2^(127 - 15)
+    constexpr float kSubnormalStep = 0x1p-24F;
+    const uint32_t magnitude = bits & 0x7FFFU;
+    const uint32_t normal = std::bit_cast<uint32_t>(std::bit_cast<float>(magnitude << 13U) * kRebias);
+    const auto subnormal = std::bit_cast<uint32_t>(static_cast<float>(static_cast<int>(magnitude)) * kSubnormalStep);
+    const uint32_t finite = magnitude < 0x400U ? subnormal : normal;
+    return std::bit_cast<float>(finite | (magnitude >= 0x7C00U ? 0x7F800000U : 0U) | (bits & 0x8000U) << 16U);
+  }
+};
+
+/// The top half of a float32.
+struct BFloat {
+  uint16_t bits;
+
+  static BFloat from(float value);
+  explicit operator float() const { return std::bit_cast<float>(uint32_t{bits} << 16U); }
+};
+
+/// A stored boolean: any byte but zero is true.
+struct Boolean {
+  uint8_t byte;
+};
+
+/// Calls `f(T{})` with the C++ type that stores `type`.
+template <class F>
+decltype(auto) with_storage(DType type, F&& f) {
+  switch (type) {
+    case DType::f32: return f(float{});
+    case DType::f64: return f(double{});
+    case DType::f16: return f(Half{});
+    case DType::bf16: return f(BFloat{});
+    case DType::i8: return f(int8_t{});
+    case DType::u8: return f(uint8_t{});
+    case DType::i16: return f(int16_t{});
+    case DType::u16: return f(uint16_t{});
+    case DType::i32: return f(int32_t{});
+    case DType::u32: return f(uint32_t{});
+    case DType::i64: return f(int64_t{});
+    case DType::u64: return f(uint64_t{});
+    case DType::boolean: return f(Boolean{});
+    case DType::c64: break;
+  }
+  fail<UnsupportedError>("arithmetic on {} is not supported", type);
+}
+
+/// For a positive divisor and a dividend that is not negative.
+template <class T>
+constexpr T ceil_div(T value, std::type_identity_t<T> divisor) {
+  return (value + divisor - 1) / divisor;
+}
+
+template <class T>
+constexpr T round_up(T value, std::type_identity_t<T> multiple) {
+  return ceil_div(value, multiple) * multiple;
+}
+
+}  // namespace dunnock
