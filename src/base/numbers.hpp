@@ -4,6 +4,8 @@
 #include <bit>
 #include <cstdint>
 #include <cstring>
+#include <limits>
+#include <type_traits>
 
 #include "base/text.hpp"
 #include "dunnock/tensor.hpp"
@@ -71,6 +73,33 @@ decltype(auto) with_storage(DType type, F&& f) {
     case DType::c64: break;
   }
   fail<UnsupportedError>("arithmetic on {} is not supported", type);
+}
+
+/// A float as an integer: towards zero, with NaN as 0 and anything out of range as the nearest limit.
+template <class T, class Float>
+constexpr T saturate(Float value) {
+  using Limits = std::numeric_limits<T>;
+  if (value >= static_cast<Float>(Limits::max())) return Limits::max();
+  if (value > static_cast<Float>(Limits::min())) return static_cast<T>(value);
+  return value <= static_cast<Float>(Limits::min()) ? Limits::min() : 0;
+}
+
+/// What a cast makes of a number, between any two of the types that `with_storage` gives.
+template <class To, class From>
+To cast(From value) {
+  if constexpr (std::is_same_v<From, Boolean>) {
+    return cast<To>(value.byte != 0 ? 1 : 0);
+  } else if constexpr (std::is_class_v<From>) {
+    return cast<To>(static_cast<float>(value));
+  } else if constexpr (std::is_same_v<To, Boolean>) {
+    return {static_cast<uint8_t>(value != 0)};
+  } else if constexpr (std::is_class_v<To>) {
+    return To::from(static_cast<float>(value));
+  } else if constexpr (std::is_integral_v<To> && std::is_floating_point_v<From>) {
+    return saturate<To>(value);
+  } else {
+    return static_cast<To>(value);
+  }
 }
 
 /// For a positive divisor and a dividend that is not negative.

@@ -3,6 +3,7 @@
 
 #include <memory>
 #include <string>
+#include <utility>
 
 #include "base/digest.hpp"
 #include "base/numbers.hpp"

@@ -1,0 +1,7 @@
+dunnock_layer(base SOURCES
+  blob.cpp digest.cpp function.cpp numbers.cpp portable_math.cpp strided.cpp tensor.cpp text.cpp)
+dunnock_use_headers(dunnock_base fmt/core.h)
+dunnock_use_headers(dunnock_base xxhash.h)
+target_link_libraries(dunnock_base PUBLIC Threads::Threads)
+# Weights are converted and folded by these loops, which only -O3 vectorises.
+set_source_files_properties(function.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)

@@ -1,0 +1,225 @@
+#include "ir/graph.hpp"
+
+#include <algorithm>
+
+#include "ir/evaluate.hpp"
+
+namespace dunnock::ir {
+namespace {
+
+/// Recipes for constants nest no deeper than this, so that following or freeing one cannot overflow the stack.
+constexpr int kDeepestRecipe = 100;
+
+template <class T>
+std::vector<T> contents(const Value& value) {
+  const Tensor converted = convert(value.resolve(), value.element(), dtype_of<T>());
+  const std::span<T> values = converted.values<T>();
+  return {values.begin(), values.end()};
+}
+
+/// A node whose operands are all constant.
+struct Recipe {
+  Op op;
+  std::vector<std::pair<Type, ConstantPtr>> operands;
+  std::vector<Type> results;
+
+  Tensor follow(size_t result) const {
+    std::vector<Tensor> tensors;
+    std::vector<Array> in;
+    std::vector<Array> out;
+    for (const auto& [type, constant] : operands) {
+      in.push_back({type, tensors.emplace_back(constant->load(type.dtype(), type.shape)).data()});
+    }
+    for (const Type& type : results) out.push_back({type, tensors.emplace_back(type.dtype(), type.shape).data()});
+    evaluate(op, in, out);
+    return tensors[in.size() + result];
+  }
+};
+
+}  // namespace
+
+Graph& Value::graph() const {
+  require(graph_ != nullptr, "a required operand is missing");
+  return *graph_;
+}
+
+const Type& Value::type() const { return graph().type(id_); }
+const ConstantPtr& Value::constant() const { return graph().constant(id_); }
+
+const Node* Value::producer() const {
+  const NodeId node = graph().producer(id_);
+  return node == kNone ? nullptr : &graph().nodes()[node];
+}
+
+int64_t Value::dim(int64_t axis) const {
+  require(axis >= -rank() && axis < rank(), "the shape {} has no axis {}", shape(), axis);
+  return shape()[axis < 0 ? axis + rank() : axis];
+}
+
+Tensor Value::resolve() const { return constant() ? graph().load(id_) : graph().host().decide(*this); }
+std::vector<int64_t> Value::ints() const { return contents<int64_t>(*this); }
+std::vector<double> Value::reals() const { return contents<double>(*this); }
+
+ValueId Graph::add_value(Slot slot) {
+  slot.type.validate();
+  values_.push_back(std::move(slot));
+  return static_cast<ValueId>(values_.size() - 1);
+}
+
+Value Graph::add_input(Type type) { return {*this, inputs_.emplace_back(add_value({std::move(type)}))}; }
+
+Value Graph::add_constant(Type type, ConstantPtr constant) {
+  require(constant->bytes() == type.bytes(), "a constant of {} has {} bytes, and needs {}", type, constant->bytes(),
+          type.bytes());
+  return {*this, add_value({std::move(type), std::move(constant)})};
+}
+
+Value Graph::add(Op op, std::span<const Value> operands, const std::optional<Element>& element) {
+  std::vector<const Type*> types;
+  types.reserve(operands.size());
+  bool constant = !is_composite(op);
+  for (const Value& operand : operands) {
+    require<Error>(&operand.graph() == this, "an operand belongs to another graph");
+    types.push_back(&operand.type());
+    constant = constant && operand.constant();
+  }
+  std::vector<Type> results = infer(op, types);
+  if (element && *element != results[0].element) {
+    const auto* elementwise = std::get_if<Elementwise>(&op);
+    require(is_arithmetic(op) && element->dtype() != DType::c64 &&
+                (!element->varies() || (elementwise != nullptr && elementwise->fn == Fn::convert)),
+            "{} cannot give {}", name_of(op), *element);
+    results[0].element = *element;
+  }
+  for (const Type& result : results) result.validate();
+  const bool empty = std::all_of(results.begin(), results.end(), [](const Type& t) { return t.bytes() == 0; });
+  if (constant || empty) return fold(std::move(op), empty ? operands.first(0) : operands, std::move(results));
+
+  Node node{std::move(op), {}, static_cast<ValueId>(values_.size()), static_cast<int>(results.size()), sources_};
+  node.inputs.reserve(operands.size());
+  for (const Value& operand : operands) node.inputs.push_back(operand.id());
+  for (Type& result : results) values_.push_back({std::move(result), nullptr, static_cast<NodeId>(nodes_.size())});
+  return {*this, nodes_.emplace_back(std::move(node)).output};
+}
+
+Value Graph::fold(Op op, std::span<const Value> operands, std::vector<Type> results) {
+  if (!operands.empty() && (std::holds_alternative<Reshape>(op) || std::holds_alternative<Bitcast>(op))) {
+    return add_constant(std::move(results[0]), operands[0].constant());
+  }
+  const auto recipe = std::make_shared<Recipe>(Recipe{std::move(op), {}, std::move(results)});
+  Digester digester;
+  digester.add(digest_of(recipe->op)).add(recipe->results[0]);
+  int depth = 1;
+  recipe->operands.reserve(operands.size());
+  for (const Value& operand : operands) {
+    recipe->operands.emplace_back(operand.type(), operand.constant());
+    digester.add(operand.type()).add(operand.constant()->digest());
+    depth = std::max(depth, operand.constant()->depth() + 1);
+  }
+  const Value first(*this, static_cast<ValueId>(values_.size()));
+  for (size_t i = 0; i < recipe->results.size(); ++i) {
+    const Type& type = recipe->results[i];
+    add_constant(type, depth > kDeepestRecipe ? Constant::of(recipe->follow(i))
+                                              : Constant::lazy(
+                                                    digester.add(i).finish(), type.bytes(),
+                                                    [recipe, i] { return recipe->follow(i); }, depth));
+  }
+  return first;
+}
+
+Host& Graph::host() const {
+  require<UnsupportedError>(host_ != nullptr, "this needs a value that is only known at run time");
+  return *host_;
+}
+
+std::vector<NodeId> Graph::ancestors(std::span<const ValueId> outputs,
+                                     const std::function<bool(ValueId)>& given) const {
+  std::vector<NodeId> order;
+  std::vector<bool> seen(nodes_.size());
+  std::vector<std::pair<NodeId, size_t>> path;  // each with the next of its operands to visit
+  const auto visit = [&](ValueId value) {
+    const NodeId node = producer(value);
+    if (node == kNone || seen[node] || given(value)) return;
+    seen[node] = true;
+    path.emplace_back(node, 0);
+  };
+  for (const ValueId output : outputs) {
+    visit(output);
+    while (!path.empty()) {
+      auto& [node, next] = path.back();
+      if (next < nodes_[node].inputs.size()) {
+        visit(nodes_[node].inputs[next++]);
+      } else {
+        order.push_back(node);
+        path.pop_back();
+      }
+    }
+  }
+  return order;
+}
+
+Graph Graph::extract(std::span<const ValueId> inputs, std::span<const ValueId> outputs) const {
+  Graph part;
+  std::vector<ValueId> renamed(values_.size(), kNone);
+  for (const ValueId input : inputs) renamed[input] = part.add_input(type(input)).id();
+  const auto rename = [&](ValueId value) {
+    if (renamed[value] == kNone) {
+      require<Error>(constant(value) != nullptr, "a part of a graph needs a value that it is not given");
+      renamed[value] = static_cast<ValueId>(part.values_.size());
+      part.values_.push_back(values_[value]);
+    }
+    return renamed[value];
+  };
+  for (const NodeId id : ancestors(outputs, [&](ValueId value) { return renamed[value] != kNone; })) {
+    Node& node = part.nodes_.emplace_back(nodes_[id]);
+    for (ValueId& input : node.inputs) input = rename(input);
+    const ValueId first = std::exchange(node.output, static_cast<ValueId>(part.values_.size()));
+    for (int i = 0; i < node.output_count; ++i) {
+      if (renamed[first + i] == kNone) renamed[first + i] = node.output + i;
+      part.values_.push_back({type(first + i), nullptr, static_cast<NodeId>(part.nodes_.size() - 1)});
+    }
+  }
+  for (const ValueId output : outputs) part.outputs_.push_back(rename(output));
+  return part;
+}
+
+std::vector<int> Graph::count_uses() const {
+  std::vector<int> uses(values_.size());
+  for (const Node& node : nodes_) {
+    for (const ValueId input : node.inputs) ++uses[input];
+  }
+  for (const ValueId output : outputs_) ++uses[output];
+  return uses;
+}
+
+void Graph::verify() const {
+  for (NodeId id = 0; id < std::ssize(nodes_); ++id) {
+    const Node& node = nodes_[id];
+    std::vector<const Type*> types;
+    for (const ValueId input : node.inputs) {
+      require<Error>(producer(input) < id, "node {} reads the later node {}", id, producer(input));
+      types.push_back(&type(input));
+    }
+    const std::vector<Type> expected = infer(node.op, types);
+    require<Error>(std::ssize(expected) == node.output_count, "node {} has {} results", id, node.output_count);
+    for (int i = 0; i < node.output_count; ++i) {
+      const Type& actual = type(node.output + i);
+      require<Error>(actual.shape == expected[i].shape && (is_arithmetic(node.op) || actual == expected[i]),
+                     "node {} gives {}, not {}", id, expected[i], actual);
+    }
+  }
+}
+
+std::string to_string(const Graph& graph) {
+  const auto name = [&](ValueId id) {
+    return graph.constant(id) ? text("constant {}", graph.type(id)) : text("%{}", id);
+  };
+  std::string out;
+  for (const ValueId input : graph.inputs()) out += text("%{}: {} = input\n", input, graph.type(input));
+  for (const Node& node : graph.nodes()) {
+    out += text("%{}: {} = {}({})\n", node.output, graph.type(node.output), node.op, join(node.inputs, ", ", name));
+  }
+  return out + "return " + join(graph.outputs(), ", ", name) + "\n";
+}
+
+}  // namespace dunnock::ir

@@ -1,0 +1,12 @@
+dunnock_layer(ops USES ir SOURCES
+  attention.cpp
+  channels.cpp
+  composite.cpp
+  control.cpp
+  indexing.cpp
+  math.cpp
+  movement.cpp
+  norms.cpp
+  ordering.cpp
+  recurrent.cpp
+  spatial.cpp)

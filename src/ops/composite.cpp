@@ -1,0 +1,52 @@
+#include "ops/composite.hpp"
+
+#include "ir/quantized.hpp"
+#include "ops/channels.hpp"
+
+namespace dunnock::ops {
+namespace {
+
+Value expand(const ir::Softmax& op, Value x) {
+  const Value shifted = x - reduce(Reduction::max, x, {-1}, true);
+  const Value powers = unary(Fn::exp, shifted);
+  const Value total = reduce(Reduction::sum, powers, {-1}, true);
+  return op.log ? shifted - unary(Fn::log, total) : powers / total;
+}
+
+Value expand(const ir::Normalize& op, Value x) {
+  Shape axes;
+  for (size_t axis = op.first; axis <= op.last; ++axis) axes.push_back(static_cast<int64_t>(axis));
+  if (op.center) x = x - reduce(Reduction::mean, x, axes, true);
+  return x * unary(Fn::rsqrt, reduce(Reduction::mean, square(x), axes, true) + op.epsilon);
+}
+
+}  // namespace
+
+Value expand(const ir::Op& op, std::span<const Value> operands) {
+  const Value x = operands[0].dtype() == DType::f64 ? operands[0] : convert(operands[0], DType::f32);
+  if (const auto* softmax = std::get_if<ir::Softmax>(&op)) return expand(*softmax, x);
+  return expand(std::get<ir::Normalize>(op), x);
+}
+
+Value product(const ir::Op& op, Value data, Value weights, Value bias, bool raw_sums) {
+  Values operands{uniform(data), weights};
+  const bool integer = ir::has_integer_sums(op, types_of(operands));
+  require(!raw_sums || integer, "integer sums cannot be taken of {} and {}", data.element(), weights.element());
+  const std::optional<Element> element = raw_sums ? std::optional<Element>(DType::i32) : std::nullopt;
+  if (!bias) return data.graph().add(op, operands, element);
+  operands.push_back(bias);
+  if (integer && !ir::has_integer_sums(op, types_of(operands))) return product(op, data, weights, {}, raw_sums) + bias;
+  require<UnsupportedError>(integer || bias.element().real() == data.element().real(),
+                            "a bias of {} cannot be added to the products of {} and {}", bias.element(), data.element(),
+                            weights.element());
+  return data.graph().add(op, operands, element);
+}
+
+std::vector<const ir::Type*> types_of(std::span<const Value> values) {
+  std::vector<const ir::Type*> types;
+  types.reserve(values.size());
+  for (const Value value : values) types.push_back(&value.type());
+  return types;
+}
+
+}  // namespace dunnock::ops
