@@ -73,9 +73,6 @@ Value initial_state(Value given, Value projected, int64_t size) {
   return given;
 }
 
-/// Row `time` of x.
-Value at_time(Value x, Value time) { return time.constant() ? index(x, 0, time.ints()[0]) : gather(x, time, 0); }
-
 /// Runs `step` along the sequence. Any of the parameters may be no value.
 Recurrence run(const Sequence& sequence, Value projected, const Values& state, Values parameters, const Step& step) {
   Graph& graph = projected.graph();
@@ -95,7 +92,7 @@ Recurrence run(const Sequence& sequence, Value projected, const Values& state, V
     const Value lengths = given[given.size() - 2];
     const Value time = reverse ? static_cast<double>(steps - 1) - operands[0] : operands[0];
 
-    Values after = step(at_time(given.back(), time), before, given);
+    Values after = step(gather(given.back(), time, 0), before, given);
     Value output = after[0];
     if (lengths) {
       const Value active = binary(Fn::less, time, lengths);

@@ -1,0 +1,93 @@
+#include "import/tflite/metadata.hpp"
+
+#include <algorithm>
+#include <sstream>
+
+#include "import/tflite/zip.hpp"
+#include "tflite_generated/metadata_generated.h"
+
+namespace dunnock::import::tflite {
+namespace {
+
+namespace meta = tflite_metadata;
+
+/// Far above any real list, and small enough that a zip which claims more cannot exhaust memory.
+constexpr size_t kMaxLabelBytes = size_t{16} << 20U;
+
+std::string_view as_text(std::span<const std::byte> bytes) {
+  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+}
+
+/// Entries that hold binary data mean nothing to a user, and are left out.
+void add_if_text(const std::string& name, std::string_view value, ModelInfo& info) {
+  value = value.substr(0, value.find_last_not_of('\0') + 1);
+  const auto is_control = [](unsigned char c) { return c < ' ' && c != '\n' && c != '\r' && c != '\t'; };
+  if (!value.empty() && std::ranges::none_of(value, is_control)) info.metadata[name] = value;
+}
+
+void read_normalization(const meta::Port& port, TensorInfo& input) {
+  for (const meta::Stage* stage : items(port.stages())) {
+    if (const meta::Normalization* found = stage->process_as_Normalization()) {
+      input.mean.assign(items(found->mean()).begin(), items(found->mean()).end());
+      input.stdev.assign(items(found->stdev()).begin(), items(found->stdev()).end());
+    }
+  }
+}
+
+/// The first list of labels that an output has.
+std::vector<std::string> read_labels(const Source& source, const meta::Subgraph& subgraph) {
+  for (const meta::Port* port : items(subgraph.outputs())) {
+    for (const meta::Attachment* attachment : items(port->attachments())) {
+      const meta::Purpose purpose = attachment->purpose();
+      if (purpose != meta::Purpose::axis_labels && purpose != meta::Purpose::value_labels) continue;
+      const std::string name = flatbuffers::GetString(attachment->name());
+      Zip zip(source.blob()->bytes());
+      if (std::ranges::count(zip.names(), name) == 0) continue;
+      std::istringstream lines{std::string(as_text(zip.read(name, kMaxLabelBytes)))};
+      std::vector<std::string> labels;
+      for (std::string line; std::getline(lines, line);) labels.push_back(line.substr(0, line.find('\r')));
+      return labels;
+    }
+  }
+  return {};
+}
+
+void read_description(const Source& source, std::span<const std::byte> stored, size_t subgraph, ModelInfo& info) {
+  const std::string aligned(as_text(stored));
+  flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t*>(aligned.data()),
+                                 std::min<size_t>(aligned.size(), FLATBUFFERS_MAX_BUFFER_SIZE - 1));
+  require(meta::VerifyModelBuffer(verifier), "the model's metadata is damaged");
+  const meta::Model& model = *meta::GetModel(aligned.data());
+  for (const auto& [name, value] : {std::pair{"name", model.name()},
+                                    {"description", model.description()},
+                                    {"version", model.version()},
+                                    {"author", model.author()},
+                                    {"license", model.license()}}) {
+    add_if_text(name, flatbuffers::GetString(value), info);
+  }
+  if (subgraph >= items(model.subgraphs()).size()) return;
+
+  const meta::Subgraph& described = *model.subgraphs()->Get(static_cast<uint32_t>(subgraph));
+  const auto& tensors = items(source.model().subgraphs()->Get(static_cast<uint32_t>(subgraph))->inputs());
+  for (uint32_t i = 0; i < std::min(tensors.size(), items(described.inputs()).size()); ++i) {
+    const auto input = std::ranges::find(info.inputs, tensors[i], &TensorInfo::index);
+    if (input != info.inputs.end()) read_normalization(*described.inputs()->Get(i), *input);
+  }
+  info.labels = read_labels(source, described);
+}
+
+}  // namespace
+
+void read_metadata(const Source& source, size_t subgraph, ModelInfo& info) {
+  add_if_text("producer", flatbuffers::GetString(source.model().description()), info);
+  for (const fb::Entry* entry : items(source.model().metadata())) {
+    const std::string name = flatbuffers::GetString(entry->name());
+    if (name == "TFLITE_METADATA") {
+      read_description(source, source.buffer(entry->buffer()), subgraph, info);
+    } else {
+      add_if_text(name, as_text(source.buffer(entry->buffer())), info);
+    }
+  }
+}
+
+}  // namespace dunnock::import::tflite

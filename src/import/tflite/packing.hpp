@@ -1,0 +1,44 @@
+// Weights that a file stores more tightly than as one element after another. Each becomes a lazy constant.
+#pragma once
+
+#include <utility>
+
+#include "import/tflite/file.hpp"
+
+namespace dunnock::import::tflite {
+
+/// Widens `count` integers of a few bits each, packed from the low end of each byte, to int8 or uint8.
+ir::ConstantPtr unpack_bits(const ir::ConstantPtr& packed, int bits, DType dtype, int64_t count);
+
+/// Where the elements of a sparse tensor go. It is a tree with a level for each axis and each axis of a block.
+class SparseLayout {
+ public:
+  /// Throws unless every stored element has a place within `shape`.
+  SparseLayout(const fb::Sparsity& table, const Shape& shape);
+
+  const Shape& shape() const { return shape_; }
+  int64_t stored_elements() const { return stored_; }
+  /// The row-major position of each stored element.
+  std::vector<int64_t> positions() const;
+
+ private:
+  struct Level {
+    int64_t size = 0, stride = 0;
+    bool compressed = false;
+    std::vector<int32_t> segments, indices;
+  };
+  void add_level(const fb::Level& table, int64_t size, int64_t stride);
+
+  Shape shape_;
+  std::vector<Level> levels_;
+  int64_t stored_ = 1;
+};
+
+ir::ConstantPtr densify(const ir::ConstantPtr& stored, DType dtype, SparseLayout layout);
+
+bool is_ggml(fb::Storage storage);
+/// GGML's blocks, which hold their own scales. Those with a scale alone stay quantized, as int8.
+std::pair<ir::Element, ir::ConstantPtr> read_ggml(const BlobPtr& blob, std::span<const std::byte> bytes,
+                                                  fb::Storage storage, const Shape& shape);
+
+}  // namespace dunnock::import::tflite
