@@ -8,5 +8,6 @@ dunnock_layer(ops USES ir SOURCES
   movement.cpp
   norms.cpp
   ordering.cpp
+  packed.cpp
   recurrent.cpp
   spatial.cpp)
