@@ -1,4 +1,5 @@
 add_subdirectory(base)
 add_subdirectory(ir)
 add_subdirectory(ops)
+add_subdirectory(import/onnx)
 add_subdirectory(import/tflite)

@@ -1,0 +1,127 @@
+// Operators that move data by a pattern that planning knows.
+#include <array>
+
+#include "import/onnx/operators.hpp"
+#include "import/onnx/operators/functions.hpp"
+
+namespace dunnock::import::onnx {
+namespace {
+
+/// The given axes, or else the first `count`.
+std::vector<size_t> axes_for(Value x, const Ints& given, size_t count) {
+  require(given.empty() || given.size() == count, "{} axes are named for {} entries", given.size(), count);
+  std::vector<size_t> axes;
+  for (size_t i = 0; i < count; ++i) {
+    axes.push_back(ops::wrap_axis(given.empty() ? static_cast<int64_t>(i) : given[i], x.rank()));
+  }
+  return axes;
+}
+
+Values transpose(const Call& c) {
+  Shape order = to_shape(c.list("perm").ints);
+  if (order.empty()) {
+    order = axis_range(0, c.in(0).rank());
+    std::ranges::reverse(order);
+  }
+  return {ops::transpose(c.in(0), order)};
+}
+
+Values concat(const Call& c) { return {ops::concat(c.inputs(), c.integer("axis", 1))}; }
+
+Values split(const Call& c) {
+  const int64_t axis = c.integer("axis", 0);
+  Ints sizes = c.ints("split", 1);
+  if (sizes.empty()) {
+    // The last parts are smaller if the axis does not divide evenly.
+    const auto parts = static_cast<int64_t>(c.output_count());
+    int64_t left = c.in(0).dim(axis);
+    const int64_t each = ceil_div(left, parts);
+    for (int64_t i = 0; i < parts; ++i) left -= sizes.emplace_back(std::min(each, left));
+  }
+  return ops::split(c.in(0), axis, sizes);
+}
+
+Values slice(const Call& c) {
+  const Value x = c.in(0);
+  const Ints starts = c.ints("starts", 1);
+  const Ints ends = c.ints("ends", 2);
+  Ints steps = c.ints("steps", 4);
+  if (steps.empty()) steps.assign(starts.size(), 1);
+  require(ends.size() == starts.size() && steps.size() == starts.size(), "it has {} starts, {} ends and {} steps",
+          starts.size(), ends.size(), steps.size());
+  const std::vector axes = axes_for(x, c.ints("axes", 3), starts.size());
+  std::vector<ops::Range> ranges(x.shape().size());
+  for (size_t i = 0; i < axes.size(); ++i) {
+    // Unlike in Python, a start before the first element is that element, even with a negative step.
+    ranges[axes[i]] = {std::max(starts[i], -x.shape()[axes[i]]), ends[i], steps[i]};
+  }
+  return {ops::slice(x, ranges)};
+}
+
+Values expand(const Call& c) {
+  return {ops::broadcast_to(c.in(0), ops::broadcast_shapes(c.in(0).shape(), to_shape(c.in(1).ints())))};
+}
+
+Values tile(const Call& c) { return {ops::tile(c.in(0), to_shape(c.in(1).ints()))}; }
+
+Values pad(const Call& c) {
+  using ops::PadMode;
+  Value x = c.in(0);
+  const Ints amounts = c.ints(c.has("paddings") ? "paddings" : "pads", 1);
+  const Ints named = c.ints("axes", 3);
+  const std::vector axes = axes_for(x, named, named.empty() ? x.shape().size() : named.size());
+  require(amounts.size() == 2 * axes.size(), "{} amounts do not pad {} axes", amounts.size(), axes.size());
+  Shape before = Shape::filled(x.shape().size(), 0);
+  Shape after = before;
+  for (size_t i = 0; i < axes.size(); ++i) {
+    before[axes[i]] = amounts[i];
+    after[axes[i]] = amounts[axes.size() + i];
+  }
+  Value value = c.has("value") ? ops::scalar_like(x, c.real("value")) : c.maybe(2);
+  if (value && (value.elements() == 0 || (x.element().quantized() && value.constant() && value.reals()[0] == 0)))
+    value = {};
+  // Another value than zero need not be one that x's quantization has.
+  if (value && value.element() != x.element()) x = ops::dequantize(x);
+  constexpr std::array kModes{PadMode::constant, PadMode::reflect, PadMode::edge, PadMode::wrap, PadMode::symmetric};
+  return {ops::pad(x, before, after, kModes.at(c.choice("mode", {"constant", "reflect", "edge", "wrap", "symmetric"})),
+                   value)};
+}
+
+Values center_crop_pad(const Call& c) {
+  const Value x = c.in(0);
+  const Ints sizes = c.in(1).ints();
+  const std::vector axes = axes_for(x, c.list("axes").ints, sizes.size());
+  Shape before = Shape::filled(x.shape().size(), 0);
+  Shape after = before;
+  for (size_t i = 0; i < axes.size(); ++i) {
+    const int64_t growth = checked_size("a size", sizes[i], 0) - x.shape()[axes[i]];
+    before[axes[i]] = growth / 2;
+    after[axes[i]] = growth - growth / 2;
+  }
+  return {ops::pad(x, before, after)};
+}
+
+template <Value (*kShuffle)(Value, int64_t, bool)>
+Values shuffle_blocks(const Call& c) {
+  const bool channel_major = c.choice("mode", {"DCR", "CRD"}) == 1;
+  return {to_channels_first(kShuffle(to_channels_last(c.in(0)), c.size("blocksize"), channel_major))};
+}
+
+}  // namespace
+
+Operators movement_operators() {
+  return {
+      {"CenterCropPad", center_crop_pad},
+      {"Concat", concat},
+      {"DepthToSpace", shuffle_blocks<ops::depth_to_space>},
+      {"Expand", expand},
+      {"Pad", pad},
+      {"Slice", slice},
+      {"SpaceToDepth", shuffle_blocks<ops::space_to_depth>},
+      {"Split", split},
+      {"Tile", tile},
+      {"Transpose", transpose},
+  };
+}
+
+}  // namespace dunnock::import::onnx

@@ -1,0 +1,111 @@
+// Normalizations.
+#include <limits>
+
+#include "import/onnx/operators.hpp"
+#include "import/onnx/operators/functions.hpp"
+#include "ops/norms.hpp"
+
+namespace dunnock::import::onnx {
+namespace {
+
+using ops::unary;
+
+double epsilon_of(const Call& c) { return c.real("epsilon", 1e-5F); }
+Value mean_over(Value x, const Shape& axes) { return ops::reduce(Reduction::mean, x, axes, true); }
+
+/// x times input 1, plus input 2, which run along the channels.
+Value scale_channels(const Call& c, Value x) {
+  return x * align_at(c.in(1), 1, x.rank()) + align_at(c.in(2), 1, x.rank());
+}
+
+Values batch_normalization(const Call& c) {
+  const Value x = c.in(0);
+  const auto parameter = [&](size_t i) { return ops::convert(c.in(i), ops::dequantize(x).element()); };
+  Value mean = parameter(3);
+  Value variance = parameter(4);
+  Values results{Value()};
+  if (c.flag("training_mode")) {
+    const Shape axes = Shape{0} + axis_range(2, x.rank());
+    const Value center = mean_over(x, axes);
+    const double momentum = c.real("momentum", 0.9F);
+    const auto update = [&](Value& running, Value now) {
+      now = ops::squeeze(now, axes);
+      results.push_back(std::exchange(running, now) * momentum + now * (1 - momentum));
+    };
+    update(mean, center);
+    update(variance, mean_over(ops::square(x - center), axes));
+  }
+  const Value factor = parameter(1) / unary(Fn::sqrt, variance + epsilon_of(c));
+  const int64_t axis = x.rank() > 1 ? 1 : 0;
+  results[0] = x * align_at(factor, axis, x.rank()) + align_at(parameter(2) - mean * factor, axis, x.rank());
+  return results;
+}
+
+Values instance_normalization(const Call& c) {
+  return {scale_channels(c, ops::normalize(ranked(c.in(0), 3), 2, -1, epsilon_of(c)))};
+}
+
+Values group_normalization(const Call& c) {
+  const Value x = ranked(c.in(0), 2);
+  const int64_t groups = c.size("num_groups");
+  require(x.dim(1) % groups == 0, "{} channels do not make {} groups", x.dim(1), groups);
+  const Value grouped = ops::reshape(x, {x.dim(0), groups, x.shape().sub(1).elements() / groups});
+  const Value normal = ops::normalize(grouped, 2, 2, epsilon_of(c));
+  // Before opset 21, there is a scale for each group and not for each channel.
+  if (c.in(1).elements() != x.dim(1)) return {ops::reshape(scale_channels(c, normal), x.shape())};
+  return {scale_channels(c, ops::reshape(normal, x.shape()))};
+}
+
+Values layer_normalization(const Call& c) {
+  const Value x = c.in(0);
+  const auto axis = static_cast<int64_t>(ops::wrap_axis(c.integer("axis", -1), x.rank()));
+  Value y = ops::normalize(x, axis, -1, epsilon_of(c)) * c.in(1);
+  if (c.maybe(2)) y = y + c.in(2);
+  if (!c.wants(1) && !c.wants(2)) return {y};
+  const Shape axes = axis_range(axis, x.rank());
+  const Value mean = mean_over(x, axes);
+  return {y, mean, unary(Fn::rsqrt, mean_over(ops::square(x - mean), axes) + epsilon_of(c))};
+}
+
+Values rms_normalization(const Call& c) {
+  const Value normal = ops::normalize(c.in(0), c.integer("axis", -1), -1, epsilon_of(c), false);
+  return {normal * ops::convert(c.in(1), normal.element())};
+}
+
+Values mean_variance_normalization(const Call& c) {
+  const Value x = c.in(0);
+  Shape axes = c.has("axes") ? to_shape(c.list("axes").ints) : Shape{0, 2, 3};
+  if (axes.empty()) axes = axis_range(0, x.rank());
+  const Value centered = x - mean_over(x, axes);
+  return {centered / (unary(Fn::sqrt, mean_over(ops::square(centered), axes)) + c.real("epsilon", 1e-9F))};
+}
+
+Values lp_normalization(const Call& c) {
+  // The floor makes zeros of a vector of zeros.
+  return {ops::lp_normalize(c.in(0), c.integer("axis", -1), static_cast<double>(c.size("p", 2)),
+                            std::numeric_limits<float>::min())};
+}
+
+Values local_response_normalization(const Call& c) {
+  const int64_t size = c.size("size");
+  return {to_channels_first(
+      ops::local_response_norm(to_channels_last(c.in(0)), (size - 1) / 2, size / 2, c.real("bias", 1),
+                               c.real("alpha", 1e-4F) / static_cast<double>(size), c.real("beta", 0.75F)))};
+}
+
+}  // namespace
+
+Operators normalization_operators() {
+  return {
+      {"BatchNormalization", widened<batch_normalization>, {like(0), like(3)}},
+      {"GroupNormalization", widened<group_normalization>},
+      {"InstanceNormalization", widened<instance_normalization>},
+      {"LRN", widened<local_response_normalization>},
+      {"LayerNormalization", widened<layer_normalization>, {like(0), {.attribute = "stash_type"}}},
+      {"LpNormalization", widened<lp_normalization>},
+      {"MeanVarianceNormalization", widened<mean_variance_normalization>},
+      {"RMSNormalization", widened<rms_normalization>, {like(1)}},
+  };
+}
+
+}  // namespace dunnock::import::onnx
