@@ -57,6 +57,24 @@ void simplify(Shape& shape, std::span<Shape> strides, size_t min_rank) {
   for (Shape& s : strides) trim(s, 0);
 }
 
+std::optional<Shape> reshape_strides(Shape from, Shape strides, const Shape& to) {
+  simplify(from, {&strides, 1});
+  Shape result = dense_strides(to);
+  if (to.elements() <= 1) return result;
+  size_t run = from.size() - 1;  // each run of `from` must split exactly into axes of `to`
+  int64_t taken = 1;
+  for (size_t axis = to.size(); axis-- > 0;) {
+    if (taken == from[run] && run > 0) {
+      --run;
+      taken = 1;
+    }
+    result[axis] = strides[run] * taken;
+    taken *= to[axis];
+    if (from[run] % taken != 0) return {};
+  }
+  return result;
+}
+
 void copy_strided(void* to, const Shape& to_strides, const void* from, const Shape& from_strides, const Shape& shape,
                   size_t element_size) {
   const auto copy = element_size == 1   ? copy_elements<1>

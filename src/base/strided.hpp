@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstddef>
+#include <optional>
 #include <span>
 
 #include "dunnock/tensor.hpp"
@@ -18,6 +19,9 @@ Shape broadcast_strides(const Shape& shape, Shape strides);
 /// Drops the dimensions that are 1, and merges neighbours that every one of `strides` walks as one. It leaves at least
 /// `min_rank` dimensions, by putting 1s in front.
 void simplify(Shape& shape, std::span<Shape> strides, size_t min_rank = 1);
+
+/// The strides that show the same elements, in the same order, with the shape `to`; if there are any.
+std::optional<Shape> reshape_strides(Shape from, Shape strides, const Shape& to);
 
 /// Where the element that is `position`th in row-major order lies.
 inline int64_t offset_of(int64_t position, const Shape& shape, const Shape& strides) {

@@ -1,0 +1,13 @@
+dunnock_layer(api
+  USES runtime reference
+  SOURCES backends.cpp conversion.cpp formats.cpp session.cpp stream.cpp)
+set_source_files_properties(backends.cpp PROPERTIES COMPILE_DEFINITIONS DUNNOCK_VERSION="${PROJECT_VERSION}")
+
+# The library that programs link. Nothing refers to the public functions here, so their layers go in whole.
+add_library(dunnock SHARED $<TARGET_OBJECTS:dunnock_api> $<TARGET_OBJECTS:dunnock_base>)
+add_library(dunnock::dunnock ALIAS dunnock)
+target_link_libraries(dunnock PRIVATE dunnock_api)
+target_include_directories(dunnock PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
+target_compile_features(dunnock PUBLIC cxx_std_20)
+target_link_options(dunnock PRIVATE -Wl,--exclude-libs,ALL)
+set_target_properties(dunnock PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})

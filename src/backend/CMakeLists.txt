@@ -1,0 +1,1 @@
+dunnock_layer(backend USES ir SOURCES arena.cpp backend.cpp weights.cpp)

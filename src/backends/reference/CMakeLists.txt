@@ -1,0 +1,1 @@
+dunnock_layer(reference USES backend SOURCES reference.cpp)

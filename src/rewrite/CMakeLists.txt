@@ -1,0 +1,2 @@
+dunnock_layer(rewrite USES ops SOURCES
+  activations.cpp algebra.cpp driver.cpp movement.cpp optimize.cpp padding.cpp quantization.cpp transposes.cpp)

@@ -1,0 +1,86 @@
+// Rules that shorten chains of movement, and move reshapes out from between operators that could fuse.
+#include "base/strided.hpp"
+#include "rewrite/rules.hpp"
+
+namespace dunnock::rewrite {
+namespace {
+
+/// How much an elementwise node would gain from reading `value` directly.
+int appeal_of(Value value) {
+  const Node* producer = value.producer();
+  return producer == nullptr || !ir::is_arithmetic(producer->op) ? 0 : is_product(value) ? 2 : 1;
+}
+
+/// The shape that an operand broadcast to `from` needs, to be broadcast to `to` and meet the same elements.
+std::optional<Shape> follow_reshape(const Shape& operand, const Shape& from, const Shape& to) {
+  std::optional<Shape> shape = reshape_strides(from, broadcast_strides(operand, dense_strides(operand)), to);
+  for (size_t axis = 0; shape && axis < to.size(); ++axis) (*shape)[axis] = (*shape)[axis] == 0 ? 1 : to[axis];
+  return shape;
+}
+
+}  // namespace
+
+Value merge_reshapes(const ir::Reshape& op, const Site& site) {
+  const Value x = site.operand(0);
+  return x.made_by<ir::Reshape>() ? ops::reshape(x.operand(0), op.shape) : Value();
+}
+
+Value merge_bitcasts(const ir::Bitcast& op, const Site& site) {
+  const Value x = site.operand(0);
+  if (!x.made_by<ir::Bitcast>()) return {};
+  return x.operand(0).type() == op.type ? x.operand(0) : site.with(op, {x.operand(0)});
+}
+
+Value slice_from_concat(const ir::Slice& op, const Site& site) {
+  const auto* concat = site.operand(0).made_by<ir::Concat>();
+  if (concat == nullptr) return {};
+  const size_t axis = concat->axis;
+  ir::Slice within = op;
+  for (const ir::ValueId id : site.operand(0).producer()->inputs) {
+    const Value part(site.result().graph(), id);
+    const int64_t last = within.start[axis] + (op.size[axis] - 1) * op.step[axis];
+    if (std::min(within.start[axis], last) >= 0 && std::max(within.start[axis], last) < part.shape()[axis]) {
+      const bool whole = op.size == part.shape() && op.step == Shape::filled(op.step.size(), 1);
+      return whole ? part : site.with(within, {part});
+    }
+    within.start[axis] -= part.shape()[axis];
+  }
+  return {};
+}
+
+Value drop_broadcast(const ir::Elementwise& op, const Site& site) {
+  for (size_t i = 0; i < site.arity() && !site.result().element().varies(); ++i) {
+    if (!site.operand(i).made_by<ir::Broadcast>()) continue;
+    Values operands = site.operands();
+    operands[i] = operands[i].operand(0);
+    // If the other operands do not supply the full shape, the broadcast is done afterwards.
+    return ops::broadcast_to(site.with(op, operands), site.result().shape());
+  }
+  return {};
+}
+
+Value sink_reshape(const ir::Elementwise& op, const Site& site) {
+  const Shape& shape = site.result().shape();
+  Value leader;  // the operand in whose own shape the work is best done
+  int best = 0;
+  for (size_t i = 0; i < site.arity(); ++i) {
+    const Value operand = site.operand(i);
+    if (operand.shape() != shape) continue;
+    const bool reshaped = operand.made_by<ir::Reshape>() != nullptr;
+    const Value source = reshaped ? operand.operand(0) : operand;
+    if (const int score = 2 * appeal_of(source) + (reshaped ? 0 : 1); score > best) {
+      best = score;
+      leader = source;
+    }
+  }
+  if (!leader || leader.shape() == shape || site.result().element().varies()) return {};
+  Values operands = site.operands();
+  for (Value& operand : operands) {
+    const std::optional<Shape> followed = follow_reshape(operand.shape(), shape, leader.shape());
+    if (!followed || operand.element().varies()) return {};
+    operand = ops::reshape(operand.made_by<ir::Reshape>() ? operand.operand(0) : operand, *followed);
+  }
+  return ops::reshape(site.with(op, operands), shape);
+}
+
+}  // namespace dunnock::rewrite

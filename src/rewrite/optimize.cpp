@@ -1,0 +1,46 @@
+#include <array>
+
+#include "rewrite/rules.hpp"
+
+namespace dunnock::rewrite {
+namespace {
+
+constexpr std::array kRules{
+    DUNNOCK_RULE(merge_reshapes),
+    DUNNOCK_RULE(merge_bitcasts),
+    DUNNOCK_RULE(merge_transposes),
+    DUNNOCK_RULE(drop_identity),
+    DUNNOCK_RULE(drop_broadcast),
+    DUNNOCK_RULE(slice_from_concat),
+    DUNNOCK_RULE(sink_transpose),
+    DUNNOCK_RULE(sink_transpose_through_reshape),
+    DUNNOCK_RULE(sink_reshape),
+    DUNNOCK_RULE(sink_bitcast),
+    DUNNOCK_RULE(sink_dequantize),
+    DUNNOCK_RULE(fold_dequantize),
+    DUNNOCK_RULE(fold_quantize),
+    DUNNOCK_RULE(hoist_quantize),
+    DUNNOCK_RULE(bound_as_clamp),
+    DUNNOCK_RULE(merge_clamps),
+    DUNNOCK_RULE(expand_power),
+    DUNNOCK_RULE(fold_shift_into_bias),
+    DUNNOCK_RULE(fold_scale_into_weights),
+    DUNNOCK_RULE(recognise_activation),
+    DUNNOCK_RULE(fold_pad_into_conv),
+    DUNNOCK_RULE(fold_pad_into_pool),
+    DUNNOCK_RULE(global_pool_as_reduce),
+};
+
+// A transpose that moves no data must stay one until the others have had the chance to cancel against it.
+constexpr std::array kLastRules{
+    DUNNOCK_RULE(transpose_as_reshape),
+    DUNNOCK_RULE(merge_reshapes),
+};
+
+}  // namespace
+
+Graph optimize(Graph graph, Ledger& ledger) {
+  return apply_rules(apply_rules(std::move(graph), kRules, ledger), kLastRules, ledger);
+}
+
+}  // namespace dunnock::rewrite
