@@ -1,7 +1,9 @@
 // Dunnock's C++ API.
 #pragma once
 
+#include "dunnock/builder.hpp"
 #include "dunnock/error.hpp"
 #include "dunnock/info.hpp"
+#include "dunnock/report.hpp"
 #include "dunnock/session.hpp"
 #include "dunnock/tensor.hpp"

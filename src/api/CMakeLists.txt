@@ -1,6 +1,9 @@
 dunnock_layer(api
   USES runtime reference
-  SOURCES backends.cpp conversion.cpp formats.cpp session.cpp stream.cpp)
+  SOURCES
+    backends.cpp builder.cpp builder_recording.cpp builder_spatial.cpp conversion.cpp formats.cpp report.cpp
+    session.cpp stream.cpp)
+dunnock_use_headers(dunnock_api nlohmann/json.hpp)
 set_source_files_properties(backends.cpp PROPERTIES COMPILE_DEFINITIONS DUNNOCK_VERSION="${PROJECT_VERSION}")
 
 # The library that programs link. Nothing refers to the public functions here, so their layers go in whole.
