@@ -1,6 +1,8 @@
 cmake_minimum_required(VERSION 3.22)
-project(dunnock VERSION 0.1.0 LANGUAGES C CXX)
+project(dunnock VERSION 0.1.0 DESCRIPTION "A fast inference engine for TFLite, Circle and ONNX models" LANGUAGES C CXX)
 
+option(DUNNOCK_BUILD_CLI "Build the dunnock command" ${PROJECT_IS_TOP_LEVEL})
+option(DUNNOCK_BUILD_PYTHON "Build the Python package, which needs nanobind and NumPy" OFF)
 option(DUNNOCK_BUILD_TESTS "Build the tests" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -10,7 +12,18 @@ endif()
 include(cmake/Layers.cmake)
 
 add_subdirectory(src)
+
+# pip decides where a wheel's command and module go, so there each has the library linked in.
+set(DUNNOCK_LIBRARY $<IF:$<BOOL:${SKBUILD}>,dunnock_api,dunnock>)
+if(DUNNOCK_BUILD_CLI)
+  add_subdirectory(cli)
+endif()
+if(DUNNOCK_BUILD_PYTHON)
+  add_subdirectory(python)
+endif()
 if(DUNNOCK_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)
 endif()
+
+include(cmake/Install.cmake)

@@ -1,0 +1,60 @@
+import enum
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any, overload
+
+from numpy.typing import ArrayLike, NDArray
+
+def version() -> str: ...
+def devices_json() -> str: ...
+
+class Precision(enum.Enum):
+    fp32 = 0
+    fp16 = 1
+
+class Options:
+    backends: Sequence[str]
+    threads: int
+    precision: Precision
+    shapes: Mapping[str, Sequence[int]]
+    outputs: Sequence[str | int]
+    signature: str
+    max_rewrites: int
+
+class Layout(enum.Enum):
+    channels_last = 0
+    channels_first = 1
+
+class Quantization:
+    def __init__(self, scales: Sequence[float], zero_points: Sequence[int], axis: int, block: int, /) -> None: ...
+
+class Window:
+    def __init__(self, *stride_dilation_before_after_same_layout: object) -> None: ...
+
+class Expr:
+    def info_json(self) -> str: ...
+
+class Builder:
+    """Its operations are called by name."""
+
+    @staticmethod
+    def functions() -> list[str]: ...
+
+class Runner:
+    @overload
+    def __init__(self, model: Builder | bytes | str | os.PathLike[str], options: Options, /) -> None: ...
+    @overload
+    def __init__(self, parent: Runner, /) -> None: ...
+    def run(
+        self,
+        inputs: Mapping[str, ArrayLike] | Sequence[ArrayLike] | NDArray[Any],
+        outputs: Mapping[str, NDArray[Any]] | Sequence[NDArray[Any] | None] | NDArray[Any] | None = None,
+    ) -> dict[str, NDArray[Any]]:
+        """Runs the model, and returns its outputs by name. `outputs` gives arrays to write into."""
+    def reset(self) -> None:
+        """Returns the state of a streaming model to what it was at load."""
+    def _profile_json(self, inputs: object) -> str: ...
+    def _info_json(self) -> str: ...
+    def _plan_json(self) -> str: ...
+    def _plan_dot(self) -> str: ...
+    def _metadata(self) -> dict[str, bytes]: ...
