@@ -3,16 +3,13 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
-#include <limits>
+
+#include "ops/packed.hpp"
 
 namespace dunnock::import::tflite {
 namespace {
 
 using fb::Storage;
-
-Tensor load_bytes(const ir::Constant& constant) {
-  return constant.load(DType::u8, {static_cast<int64_t>(constant.bytes())});
-}
 
 std::vector<int32_t> read_positions(fb::Positions type, const void* table) {
   const auto copy = [](const auto* list) {
@@ -26,79 +23,18 @@ std::vector<int32_t> read_positions(fb::Positions type, const void* table) {
   }
 }
 
-/// 32 weights: a float16 scale, for Q4_1 a float16 offset, and then the integers.
-class GgmlBlock {
- public:
-  static constexpr size_t kWeights = 32;
-
-  static size_t bytes(Storage storage) {
-    return header(storage) + (storage == Storage::GGML_Q8_0 ? kWeights : kWeights / 2);
-  }
-  GgmlBlock(Storage storage, const void* blocks, size_t index)
-      : storage_(storage), data_(static_cast<const uint8_t*>(blocks) + index * bytes(storage)) {}
-
-  float scale() const { return half(0); }
-  float offset() const { return half(1); }
-  int weight(size_t i) const {
-    const uint8_t* integers = data_ + header(storage_);
-    if (storage_ == Storage::GGML_Q8_0) return static_cast<int8_t>(integers[i]);
-    // The low halves of the bytes hold the first 16.
-    const int nibble = i < kWeights / 2 ? integers[i] % 16 : integers[i - kWeights / 2] / 16;
-    return storage_ == Storage::GGML_Q4_0 ? nibble - 8 : nibble;
-  }
-
- private:
-  static size_t header(Storage storage) { return sizeof(Half) * (storage == Storage::GGML_Q4_1 ? 2 : 1); }
-  float half(size_t index) const {
-    Half value{};
-    std::memcpy(&value, data_ + index * sizeof value, sizeof value);
-    return static_cast<float>(value);
-  }
-
-  Storage storage_;
-  const uint8_t* data_;
-};
-
-/// An element's scales are positive, so a block's sign goes into its integers.
-int8_t signed_weight(const GgmlBlock& block, size_t i) {
-  const int sign = (block.scale() > 0 ? 1 : 0) - (block.scale() < 0 ? 1 : 0);
-  return static_cast<int8_t>(std::min<int>(sign * block.weight(i), std::numeric_limits<int8_t>::max()));
-}
-
-float real_weight(const GgmlBlock& block, size_t i) {
-  return block.scale() * static_cast<float>(block.weight(i)) + block.offset();
-}
-
-template <class T>
-ir::ConstantPtr decode_blocks(const ir::ConstantPtr& blocks, Storage storage, int64_t count,
-                              T (*decode)(const GgmlBlock&, size_t)) {
-  return ir::Constant::lazy(Digest::of(blocks->digest(), storage), ir::Type{dtype_of<T>(), {count}}.bytes(), [=] {
-    const Tensor packed = load_bytes(*blocks);
-    Tensor result(dtype_of<T>(), {count});
-    const std::span<T> weights = result.values<T>();
-    for (size_t first = 0; first < weights.size(); first += GgmlBlock::kWeights) {
-      const GgmlBlock block(storage, packed.data(), first / GgmlBlock::kWeights);
-      for (size_t i = 0; i < GgmlBlock::kWeights; ++i) weights[first + i] = decode(block, i);
-    }
-    return result;
-  });
+/// A constant belongs to no graph, so a graph of its own serves to write down a recipe for one.
+ir::Value bytes_in(ir::Graph& scratch, const ir::ConstantPtr& constant) {
+  return scratch.add_constant({DType::u8, {static_cast<int64_t>(constant->bytes())}}, constant);
 }
 
 }  // namespace
 
 ir::ConstantPtr unpack_bits(const ir::ConstantPtr& packed, int bits, DType dtype, int64_t count) {
-  return ir::Constant::lazy(Digest::of(packed->digest(), bits, dtype, count), static_cast<size_t>(count), [=] {
-    const Tensor source = load_bytes(*packed);
-    Tensor result(dtype, {count});
-    const auto* in = static_cast<const uint8_t*>(source.data());
-    auto* out = static_cast<uint8_t*>(result.data());
-    const int mask = (1 << bits) - 1;
-    const int sign = is_unsigned(dtype) ? 0 : 1 << (bits - 1);
-    for (int64_t i = 0, bit = 0; i < count; ++i, bit += bits) {
-      out[i] = static_cast<uint8_t>((((in[bit / 8] >> (bit % 8)) & mask) ^ sign) - sign);
-    }
-    return result;
-  });
+  ir::Graph scratch;
+  const ir::Value codes = ops::unpack_bits(bytes_in(scratch, packed), bits, count);
+  const double sign = 1 << (bits - 1);
+  return (is_unsigned(dtype) ? codes : ops::binary(Fn::bit_xor, codes, sign) - sign).constant();
 }
 
 SparseLayout::SparseLayout(const fb::Sparsity& table, const Shape& shape) : shape_(shape) {
@@ -165,7 +101,7 @@ std::vector<int64_t> SparseLayout::positions() const {
 ir::ConstantPtr densify(const ir::ConstantPtr& stored, DType dtype, SparseLayout layout) {
   const size_t bytes = ir::Type{dtype, layout.shape()}.bytes();
   return ir::Constant::lazy(Digest::unique(), bytes, [stored, dtype, layout = std::move(layout)] {
-    const Tensor source = load_bytes(*stored);
+    const Tensor source = stored->load(dtype, {layout.stored_elements()});
     Tensor result = Tensor::zeros(dtype, layout.shape());
     const size_t size = size_of(dtype);
     const auto* next = static_cast<const std::byte*>(source.data());
@@ -177,26 +113,31 @@ ir::ConstantPtr densify(const ir::ConstantPtr& stored, DType dtype, SparseLayout
   });
 }
 
-bool is_ggml(Storage storage) {
-  return storage == Storage::GGML_Q4_0 || storage == Storage::GGML_Q4_1 || storage == Storage::GGML_Q8_0;
+std::string_view ggml_format(Storage storage) {
+  switch (storage) {
+    case Storage::GGML_Q4_0: return "q4_0";
+    case Storage::GGML_Q4_1: return "q4_1";
+    case Storage::GGML_Q8_0: return "q8_0";
+    case Storage::GGML_Q8_1: return "q8_1";
+    default: return {};
+  }
 }
 
-std::pair<ir::Element, ir::ConstantPtr> read_ggml(const BlobPtr& blob, std::span<const std::byte> bytes,
-                                                  Storage storage, const Shape& shape) {
-  constexpr int64_t kBlock = GgmlBlock::kWeights;
-  const int64_t count = shape.elements();
-  const size_t blocks = bytes.size() / GgmlBlock::bytes(storage);
-  require(count > 0 && !shape.empty() && shape.back() % kBlock == 0 && std::cmp_equal(blocks, count / kBlock),
-          "{} bytes of {} blocks do not fit its shape {}", bytes.size(), fb::EnumNameStorage(storage), shape);
-  const ir::ConstantPtr packed = ir::Constant::in(blob, bytes);
-  if (storage == Storage::GGML_Q4_1) return {DType::f32, decode_blocks(packed, storage, count, real_weight)};
+std::pair<ir::Element, ir::ConstantPtr> read_ggml(const ir::ConstantPtr& blocks, std::string_view format,
+                                                  const Shape& shape) {
+  ir::Graph scratch;
+  const auto [codes, scales, offsets] = ops::ggml_weights(bytes_in(scratch, blocks), format);
+  require(shape.elements() == codes.elements() && !shape.empty() && shape.back() % codes.dim(1) == 0,
+          "{} bytes of {} blocks do not fit its shape {}", blocks->bytes(), format, shape);
+  if (offsets) return {DType::f32, (ops::convert(codes, DType::f32) * scales + offsets).constant()};
 
-  Quantization quantization{.zero_points = {0}, .axis = static_cast<int>(shape.size()) - 1, .block = kBlock};
-  for (size_t i = 0; i < blocks; ++i) {
-    const float scale = std::abs(GgmlBlock(storage, bytes.data(), i).scale());
-    quantization.scales.push_back(scale == 0 ? 1 : scale);
+  // An element's scales are positive, so a block's sign goes into its integers.
+  Quantization quantization{.zero_points = {0}, .axis = static_cast<int>(shape.size()) - 1, .block = codes.dim(1)};
+  for (const double scale : scales.reals()) {
+    quantization.scales.push_back(scale == 0 ? 1 : static_cast<float>(std::abs(scale)));
   }
-  return {ir::Element(DType::i8, std::move(quantization)), decode_blocks(packed, storage, count, signed_weight)};
+  const ir::Value signs = ops::convert(ops::unary(Fn::sign, scales), DType::i8);
+  return {ir::Element(DType::i8, std::move(quantization)), (codes * signs).constant()};
 }
 
 }  // namespace dunnock::import::tflite

@@ -115,9 +115,9 @@ ir::Element read_element(const Source& source, const fb::Subgraph& subgraph, con
 
 void read_contents(const Source& source, const fb::Subgraph& subgraph, const fb::Tensor& table, TensorDef& tensor) {
   require<UnsupportedError>(!source.circle() || table.circle_compression() == 0, "compressed weights");
-  if (source.circle() && is_ggml(table.storage())) {
+  if (const std::string_view ggml = ggml_format(table.storage()); source.circle() && !ggml.empty()) {
     std::tie(tensor.type.element, tensor.constant) =
-        read_ggml(source.blob(), source.buffer(table.buffer()), table.storage(), tensor.type.shape);
+        read_ggml(ir::Constant::in(source.blob(), source.buffer(table.buffer())), ggml, tensor.type.shape);
     return;
   }
   const Format format = format_of(table.storage(), source.circle());
