@@ -3,6 +3,8 @@
 #include <vector>
 
 #include "base/text.hpp"
+#include "import/onnx/reader.hpp"
+#include "import/tflite/reader.hpp"
 
 namespace dunnock::api {
 namespace {
@@ -12,7 +14,11 @@ struct Format {
   std::shared_ptr<const Model> (*read)(const import::Request&);
 };
 
-const std::vector<Format> kFormats{};
+const std::vector<Format> kFormats{
+    {import::is_tflite, import::read_tflite},
+    {import::is_zipped_nnpackage, import::read_zipped_nnpackage},
+    {import::is_onnx, import::read_onnx},  // Last, because it has no magic number.
+};
 
 }  // namespace
 
@@ -25,7 +31,9 @@ std::shared_ptr<const Model> read_model(const import::Request& request) {
 }
 
 std::shared_ptr<const Model> read_model(const std::filesystem::path& path, const SessionOptions& options) {
-  return read_model({Blob::map(path), path.parent_path(), options.signature, options.outputs});
+  std::error_code unreadable;  // Mapping it then gives the cause.
+  const auto file = is_directory(path, unreadable) ? import::nnpackage_model(path) : path;
+  return read_model({Blob::map(file), file.parent_path(), options.signature, options.outputs});
 }
 
 }  // namespace dunnock::api

@@ -21,3 +21,5 @@ target_include_directories(dunnock_import_tflite SYSTEM PRIVATE ${CMAKE_CURRENT_
 target_link_libraries(dunnock_import_tflite PRIVATE ${DUNNOCK_MINIZIP})
 dunnock_use_headers(dunnock_import_tflite flatbuffers/flatbuffers.h)
 dunnock_use_headers(dunnock_import_tflite nlohmann/json.hpp)
+# Parsing numbers in the C locale is the only part of FlatBuffers that is not in its headers, and is not needed.
+target_compile_definitions(dunnock_import_tflite PRIVATE FLATBUFFERS_LOCALE_INDEPENDENT=0)

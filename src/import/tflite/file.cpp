@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <map>
-#include <set>
 
 #include "import/tflite/operators/table.hpp"
 #include "import/tflite/reader.hpp"
@@ -71,12 +70,10 @@ class Parser {
                               "Circle's channels-first data format is not supported");
     SubgraphDef graph{.inputs = {items(table.inputs()).begin(), items(table.inputs()).end()},
                       .outputs = {items(table.outputs()).begin(), items(table.outputs()).end()}};
-    std::set<std::string> names;
+    Names names;
     graph.tensors.reserve(items(table.tensors()).size());
     for (const fb::Tensor* entry : items(table.tensors())) {
-      std::string name = flatbuffers::GetString(entry->name());
-      if (name.empty()) name = text("tensor_{}", graph.tensors.size());
-      while (!names.insert(name).second) name += text("_{}", graph.tensors.size());
+      std::string name = names.next(flatbuffers::GetString(entry->name()));
       try {
         graph.tensors.push_back(read_tensor(source_, table, *entry));
       } catch (const Error&) {
@@ -136,6 +133,13 @@ class Parser {
 };
 
 }  // namespace
+
+std::string Names::next(std::string name) {
+  const size_t position = taken_.size();
+  if (name.empty()) name = text("tensor_{}", position);
+  while (!taken_.insert(name).second) name += text("_{}", position);
+  return name;
+}
 
 Source::Source(BlobPtr blob) : blob_(std::move(blob)), circle_(has_identifier(blob_->bytes(), kCircleIdentifier)) {
   const auto bytes = blob_->bytes();

@@ -1,7 +1,7 @@
 // A parsed TFLite or Circle file. Every index in it has been checked, and only its constants refer to the file's bytes.
 #pragma once
 
-#include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -61,6 +61,15 @@ struct SubgraphDef {
   std::string name_of(const OperatorDef& op) const {
     return op.fields.outputs.empty() ? "" : tensor(op.fields.outputs[0]).name;
   }
+};
+
+/// Gives each tensor of a list a distinct name, where the file's are missing or repeat.
+class Names {
+ public:
+  std::string next(std::string name);
+
+ private:
+  std::set<std::string> taken_;
 };
 
 /// The verified flatbuffer, for as long as the file is being parsed.

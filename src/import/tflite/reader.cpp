@@ -135,16 +135,21 @@ class Survey {
   std::map<std::string, std::string> features_;
 };
 
-TensorInfo describe(const SubgraphDef& graph, const Port& port) {
-  const TensorDef& tensor = graph.tensor(port.tensor);
-  TensorInfo info{.name = port.name,
-                  .dtype = tensor.type.dtype(),
-                  .shape = tensor.signature,
-                  .has_rank = tensor.has_rank,
-                  .default_shape = tensor.type.shape,
-                  .index = port.tensor};
-  if (const Quantization* quantization = tensor.type.element.quantization()) info.quantization = *quantization;
-  return info;
+/// A tensor may be listed twice, and then gets a second name.
+std::vector<TensorInfo> describe(const SubgraphDef& graph, const Ports& ports) {
+  std::vector<TensorInfo> infos;
+  Names names;
+  for (const Port& port : ports) {
+    const TensorDef& tensor = graph.tensor(port.tensor);
+    infos.push_back({.name = names.next(port.name),
+                     .dtype = tensor.type.dtype(),
+                     .shape = tensor.signature,
+                     .has_rank = tensor.has_rank,
+                     .default_shape = tensor.type.shape,
+                     .index = port.tensor});
+    if (tensor.type.element.quantized()) infos.back().quantization = *tensor.type.element.quantization();
+  }
+  return infos;
 }
 
 class TfliteModel final : public Model {
@@ -159,10 +164,8 @@ class TfliteModel final : public Model {
 
     Ports requested;
     for (const TensorRef& ref : request.outputs) requested.push_back(find_tensor(graph, entry.outputs, ref));
-    for (const Port& port : entry.inputs) info_.inputs.push_back(describe(graph, port));
-    for (const Port& port : requested.empty() ? entry.outputs : requested) {
-      info_.outputs.push_back(describe(graph, port));
-    }
+    info_.inputs = describe(graph, entry.inputs);
+    info_.outputs = describe(graph, requested.empty() ? entry.outputs : requested);
     read_metadata(source, entry_, info_);
 
     graph.inputs.clear();
