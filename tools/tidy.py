@@ -1,0 +1,73 @@
+"""Runs clang-tidy on a build's sources, except those that passed before and have not changed.
+
+A source is known by its preprocessed text, so a change to a header is a change to all that include it, and clones in
+other folders share the cache.
+"""
+
+import argparse
+import hashlib
+import json
+import os
+import shlex
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+FOLDERS = ("bench", "cli", "include", "python", "src", "tests", "tools")
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "dunnock" / "tidy"
+
+
+def compiler_and_flags(entry: dict[str, str]) -> tuple[str, list[str]]:
+    """A compile command, without its input and output."""
+    compiler, *flags = shlex.split(entry["command"])
+    output = flags.index("-o")
+    del flags[output : output + 2]
+    return compiler, [flag for flag in flags if flag not in ("-c", entry["file"])]
+
+
+def passes(entry: dict[str, str], clang_tidy: str, settings: bytes) -> bool:
+    compiler, flags = compiler_and_flags(entry)
+    source, folder = entry["file"], entry["directory"]
+    text = subprocess.run([compiler, *flags, "-E", "-P", "-C", source], cwd=folder, capture_output=True, check=True)
+    contents = settings + Path(source).read_bytes() + text.stdout.replace(bytes(ROOT), b"")
+    receipt = CACHE / hashlib.sha256(contents).hexdigest()
+    if receipt.exists():
+        return True
+    headers = f"--header-filter=^{ROOT}/({'|'.join(FOLDERS)})/"
+    command = [clang_tidy, "--quiet", headers, source, "--", *flags, "-w"]
+    result = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
+    if result.returncode == 0:
+        receipt.touch()
+    print(f"clang-tidy {Path(source).relative_to(ROOT)}", flush=True)
+    print(result.stdout or (result.stderr if result.returncode else ""), end="", flush=True)
+    return result.returncode == 0
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("build", type=Path, help="a folder with compile_commands.json")
+    parser.add_argument("paths", type=Path, nargs="*", help="the files or folders to check (default: all)")
+    parser.add_argument("--clang-tidy", default="clang-tidy-16")
+    parser.add_argument("--jobs", type=int, default=os.cpu_count())
+    args = parser.parse_args()
+
+    wanted = [path.resolve() for path in args.paths] or [ROOT / folder for folder in FOLDERS]
+    # A kernel is compiled once for each instruction set, and checked for the last.
+    entries = {
+        entry["file"]: entry
+        for entry in json.loads((args.build / "compile_commands.json").read_text())
+        if entry["file"].endswith(".cpp") and any(Path(entry["file"]).is_relative_to(path) for path in wanted)
+    }
+    version = subprocess.run([args.clang_tidy, "--version"], capture_output=True, check=True).stdout.split(b"Host")[0]
+    settings = version + (ROOT / ".clang-tidy").read_bytes()
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with ThreadPoolExecutor(args.jobs) as pool:
+        results = list(pool.map(lambda entry: passes(entry, args.clang_tidy, settings), entries.values()))
+    print(f"clang-tidy: {sum(results)} of {len(results)} sources pass")
+    return 0 if results and all(results) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
