@@ -1,0 +1,1 @@
+"""Times Dunnock beside its peers. Run it with `./dev bench`."""

@@ -1,0 +1,179 @@
+"""Checks and times the engines on one model."""
+
+import hashlib
+import pickle
+import statistics
+import time
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from importlib.metadata import distributions
+from pathlib import Path
+
+from bench.engines import ENGINES, Array, Dunnock, Feeds, Model
+from bench.oracle import Consultation, Oracle, make_inputs
+from bench.process import Remote, RemoteError
+from bench.suite import Case
+
+LEAST_CALLS = 3
+"""In one turn, however slow the model."""
+WARM_UP = 0.2
+"""The share of a turn that brings caches and threads back after the other engines' turns."""
+
+
+@dataclass(frozen=True)
+class Method:
+    rounds: int
+    seconds: float
+    """For each engine on each model, over all rounds."""
+    starts: int
+    cache: Path
+
+
+@dataclass
+class Result:
+    """One engine on one model."""
+
+    status: str = "ok"
+    """ "ok", "inexact", "wrong" or "failed"."""
+    note: str = ""
+    latency_seconds: float | None = None
+    round_seconds: list[float] = field(default_factory=list)
+    first_result_seconds: float | None = None
+    peak_memory_bytes: int | None = None
+
+
+@dataclass
+class Row:
+    """One model at one thread count."""
+
+    model: str
+    group: str
+    threads: int
+    engines: dict[str, Result]
+    macs: int = 0
+    limit_seconds: float | None = None
+    """The least time that this machine's arithmetic or memory allows."""
+
+
+def _memory(name: str) -> int:
+    lines = Path("/proc/self/status").read_text().splitlines()
+    return next(int(line.split()[1]) * 1024 for line in lines if line.startswith(name))
+
+
+class Trial:
+    """One engine with one model loaded. It lives in a process of its own."""
+
+    def __init__(self, name: str, model: Model, threads: int, folder: Path) -> None:
+        self._type, self._model, self._threads = ENGINES[name], model, threads
+        self._file = self._type.convert(model, folder)
+        self._type.start()
+
+    def start(self, feeds: Feeds) -> tuple[float, int]:
+        """The time from opening the file to the first result, and the most memory that took."""
+        self._feeds = feeds
+        Path("/proc/self/clear_refs").write_text("5")  # resets the peak
+        before = _memory("VmRSS")
+        began = time.perf_counter()
+        self._engine = self._type(self._file, self._model, self._threads)
+        self._first = self._engine.run(feeds)
+        return time.perf_counter() - began, _memory("VmHWM") - before
+
+    def results(self, others: list[Feeds]) -> list[list[Array]]:
+        """For the first input and these, in turn, so that a model with state is checked too."""
+        results = [self._first, *map(self._engine.run, others)]
+        self._engine.run(self._feeds)
+        self.settle()
+        return results
+
+    def macs(self) -> int:
+        assert isinstance(self._engine, Dunnock)
+        return sum(step["macs"] for step in self._engine.session.plan()["steps"])
+
+    def turn(self, seconds: float) -> float:
+        """The median time of a call."""
+        call, clock = self._engine.lean_call(self._feeds), time.perf_counter
+        warm = clock() + seconds * WARM_UP
+        call()
+        while clock() < warm:
+            call()
+        samples: list[float] = []
+        end = clock() + seconds * (1 - WARM_UP)
+        while (began := clock()) < end or len(samples) < LEAST_CALLS:
+            call()
+            samples.append(clock() - began)
+        self.settle()
+        return statistics.median(samples)
+
+    @staticmethod
+    def settle(interval: float = 0.005, longest: float = 1.0) -> None:
+        """Waits until this process's threads have stopped spinning."""
+        for _ in range(int(longest / interval)):
+            used = time.process_time()
+            time.sleep(interval)
+            if time.process_time() - used < interval / 10:
+                return
+
+
+class Contest:
+    """The engines on one model. The framework's results and the peers' conversions are kept for the next run."""
+
+    def __init__(self, case: Case, path: Path, method: Method) -> None:
+        self._case, self._method = case, method
+        versions = sorted(f"{package.name} {package.version}" for package in distributions())
+        identity = repr((case, path, path.stat().st_mtime_ns, versions)).encode()
+        self._folder = method.cache / f"{case.name}-{hashlib.sha256(identity).hexdigest()[:12]}"
+        self._folder.mkdir(parents=True, exist_ok=True)
+        self._oracle = self._consult(path)
+        self._inputs = make_inputs(case, self._oracle.model.inputs)
+
+    def _consult(self, path: Path) -> Oracle:
+        file = self._folder / "oracle.pickle"
+        if not file.exists():
+            remote = Remote(self._folder / "oracle.log", Consultation, self._case, path)
+            partial = file.with_suffix(".partial")
+            partial.write_bytes(pickle.dumps(remote.call("oracle")))
+            partial.replace(file)
+            remote.close()
+        oracle: Oracle = pickle.loads(file.read_bytes())
+        return oracle
+
+    def _start(self, name: str, threads: int, result: Result, stack: ExitStack) -> Remote:
+        """Starts the engine afresh several times, and checks the last."""
+        starts = []
+        for remaining in reversed(range(self._method.starts)):
+            remote = Remote(self._folder / f"{name}.log", Trial, name, self._oracle.model, threads, self._folder)
+            stack.callback(remote.close)
+            starts.append(remote.call("start", self._inputs[0]))
+            if remaining:
+                remote.close()
+        result.first_result_seconds = statistics.median(seconds for seconds, _ in starts)
+        result.peak_memory_bytes = statistics.median_low(memory for _, memory in starts)
+        result.status, result.note = self._oracle.judge(remote.call("results", self._inputs[1:]))
+        if name == "dunnock" and result.status == "inexact":
+            result.status = "wrong"
+        return remote
+
+    def hold(self, names: list[str], threads: int) -> Row:
+        names = [name for name in names if self._oracle.model.path.suffix in ENGINES[name].formats]
+        row = Row(self._case.name, self._case.group, threads, {name: Result() for name in names})
+        with ExitStack() as stack:
+            running = {}
+            for name, result in row.engines.items():
+                try:
+                    running[name] = self._start(name, threads, result, stack)
+                except RemoteError as error:
+                    row.engines[name] = Result("failed", str(error))
+            if "dunnock" in running:
+                row.macs = running["dunnock"].call("macs")
+            for shift in range(self._method.rounds):
+                order = list(running)
+                for name in order[shift % len(names) :] + order[: shift % len(names)]:
+                    try:
+                        seconds = running[name].call("turn", self._method.seconds / self._method.rounds)
+                        row.engines[name].round_seconds.append(seconds)
+                    except RemoteError as error:
+                        row.engines[name] = Result("failed", str(error))
+                        del running[name]
+            for name in running:
+                row.engines[name].latency_seconds = statistics.median(row.engines[name].round_seconds)
+        return row
