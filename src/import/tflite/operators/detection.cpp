@@ -32,9 +32,10 @@ Value decode_boxes(Value encoded, Value anchors, const NamedOptions& options) {
   return ops::concat(std::array{centres - halves, centres + halves}, -1);
 }
 
-/// For each image, [batch, detections] each, of which the first `count` [batch] mean something.
+/// Lists [batch, places]. Each of the `count` [batch] detections takes `width` places.
 struct Detections {
   Value anchors, classes, scores, count;
+  int64_t width = 1;
 };
 
 /// Whether each of `size` places, on a new last axis, is below its count.
@@ -54,10 +55,13 @@ Detections detect_by_anchor(Value boxes, Value scores, int64_t limit, int64_t pe
   const Value best = ops::unsqueeze(ops::reduce(Reduction::max, scores, {2}, false), {1});
   const Value kept = suppress_boxes(boxes, best, limit, options);
   const Value anchors = ops::squeeze(kept, {1});
-  const auto [top, classes] = ops::top_k(ops::dequantize(ops::gather(scores, anchors, 1, 1)), per_anchor);
-  const auto flat = [&](Value x) { return ops::reshape(x, {batch, limit * per_anchor}); };
+  const int64_t known = std::min(per_anchor, scores.dim(2));
+  const auto [top, classes] = ops::top_k(ops::dequantize(ops::gather(scores, anchors, 1, 1)), known);
+  const auto flat = [&](Value x) {
+    return ops::reshape(ops::pad_axis(x, 2, 0, per_anchor - known), {batch, limit * per_anchor});
+  };
   return {flat(ops::broadcast_to(ops::unsqueeze(anchors, {2}), top.shape())), flat(classes), flat(top),
-          ops::squeeze(kept.result(2), {1}) * static_cast<double>(per_anchor)};
+          ops::squeeze(kept.result(2), {1}), per_anchor};
 }
 
 /// Suppresses within each class, and reports the best of all that are kept.
@@ -90,8 +94,8 @@ Results postprocess(const Call& op) {
   const Value scores = ops::slice(op[1], 2, {.start = -classes});  // Without the background.
   const Detections found = options.flag("use_regular_nms")
                                ? detect_by_class(boxes, scores, limit, options)
-                               : detect_by_anchor(boxes, scores, limit, std::min(per_anchor, classes), options);
-  const Value valid = within(found.count, found.scores.dim(1));
+                               : detect_by_anchor(boxes, scores, limit, per_anchor, options);
+  const Value valid = within(found.count * static_cast<double>(found.width), found.scores.dim(1));
   const auto padded = [&](Value x, Value where) {
     const Value kept = ops::select(where, ops::convert(x, DType::f32), ops::scalar(op.graph(), 0));
     return ops::pad_axis(kept, 1, 0, limit * per_anchor - kept.dim(1));

@@ -116,6 +116,7 @@ Value run_lstm(const Call& op, const Direction& at, const Options& options, size
     constexpr double kGateRange = 8;
     constexpr size_t kIntermediates = 5;
     if (!cell.output.norm) cell.input_limit = kGateRange;
+    cell.gate_activation = [](Value x) { return ops::sigmoid(ops::clamp(x, -kGateRange, kGateRange)); };
     const std::vector<int32_t>& intermediates = op.def().fields.intermediates;
     if (intermediates.size() == kIntermediates) {
       cell.unprojected = op.frame().subgraph().tensor(intermediates.back()).type.element;
