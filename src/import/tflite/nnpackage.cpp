@@ -68,7 +68,7 @@ std::filesystem::path nnpackage_model(const std::filesystem::path& folder) {
   require(std::filesystem::exists(folder / kManifest, error), "it is a folder, and has no {} to make it an nnpackage",
           kManifest);
   const std::string name = model_name(Blob::map(folder / kManifest)->bytes());
-  const auto path = std::filesystem::canonical(folder / name, error);
+  auto path = std::filesystem::canonical(folder / name, error);
   require(!error, "the nnpackage's model '{}' cannot be opened: {}", name, error.message());
   const auto root = std::filesystem::canonical(folder, error);
   require(!error && std::ranges::mismatch(root, path).in1 == root.end(), "the nnpackage's model '{}' is outside it",
