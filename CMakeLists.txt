@@ -24,6 +24,7 @@ endif()
 if(DUNNOCK_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)
+  add_subdirectory(tools)
 endif()
 
 include(cmake/Install.cmake)
