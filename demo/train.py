@@ -14,6 +14,7 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 from PIL import Image
+from tensorflow.lite.tools import flatbuffer_utils
 
 LABELS = ["T-shirt or top", "trousers", "pullover", "dress", "coat", "sandal", "shirt", "sneaker", "bag", "ankle boot"]
 SIZE = 28
@@ -61,7 +62,10 @@ def quantize(model: keras.Model, pictures: Bytes) -> bytes:
     converter.representative_dataset = samples
     converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS_INT8]
     converter.inference_input_type = tf.uint8
-    return bytes(converter.convert())
+    file = flatbuffer_utils.read_model_from_bytearray(converter.convert())
+    graph = file.subgraphs[0]
+    graph.tensors[graph.inputs[0]].name, graph.tensors[graph.outputs[0]].name = b"image", b"scores"
+    return bytes(flatbuffer_utils.convert_object_to_bytearray(file))
 
 
 def accuracy(model: bytes, pictures: Bytes, classes: Bytes) -> float:
