@@ -184,39 +184,35 @@ class Mnn(Engine):
         return _converted(file)
 
     def __init__(self, file: Path, model: Model, threads: int) -> None:
-        self.model = model
-        self.interpreter = self.api.Interpreter(str(file))
-        self.session = self.interpreter.createSession({"backend": "CPU", "numThread": threads, "precision": "high"})
-        self.inputs = [self.interpreter.getSessionInput(self.session, port.name) for port in model.inputs]
-        for tensor, port in zip(self.inputs, model.inputs, strict=True):
-            self.interpreter.resizeTensor(tensor, port.shape)
-        self.interpreter.resizeSession(self.session)
-        onnx = model.path.suffix == ".onnx"
-        self.layout = self.api.Tensor_DimensionType_Caffe if onnx else self.api.Tensor_DimensionType_Tensorflow
-
-    def _host_tensor(self, like: Any, array: Array) -> Any:
-        return self.api.Tensor(like.getShape(), like.getDataType(), np.ascontiguousarray(array), self.layout)
+        self.model, self.expr = model, self.api.expr
+        runtime = self.api.nn.create_runtime_manager(({"backend": "CPU", "numThread": threads, "precision": "high"},))
+        names = [port.name for port in model.inputs], [port.name for port in model.outputs]
+        self.net = self.api.nn.load_module_from_file(str(file), *names, runtime_manager=runtime)
+        self.declared = self.net.get_info()["inputs"]
 
     def run(self, feeds: Feeds) -> list[Array]:
-        # MNN gives quantized edges as real numbers, and narrows int64.
-        for tensor, port, given in zip(self.inputs, self.model.inputs, feeds.values(), strict=True):
-            dtype = tensor.getNumpyData().dtype
-            array = (given - float(port.zero_point)) * port.scale if port.scale and dtype.kind == "f" else given
-            tensor.copyFrom(self._host_tensor(tensor, array.astype(dtype)))
-        self.interpreter.runSession(self.session)
+        # MNN may take and give a quantized edge as real numbers, and it narrows int64.
+        expr = self.expr
+        self.inputs = []
+        for declared, port, given in zip(self.declared, self.model.inputs, feeds.values(), strict=True):
+            is_real = port.scale and declared.dtype == expr.float
+            array = (given - float(port.zero_point)) * port.scale if is_real else given
+            ours, theirs = (np.float32, expr.float) if declared.dtype == expr.float else (np.int32, expr.int)
+            layout = expr.NHWC if declared.data_format == expr.NHWC else expr.NCHW
+            variable = expr.const(np.array(array, ours), list(array.shape), layout, theirs)
+            self.inputs.append(expr.convert(expr.cast(variable, declared.dtype), declared.data_format))
+            self.inputs[-1].fix_as_const()
         results = []
-        for port in self.model.outputs:
-            tensor = self.interpreter.getSessionOutput(self.session, port.name)
-            host = self._host_tensor(tensor, np.zeros(tensor.getShape(), tensor.getNumpyData().dtype))
-            tensor.copyToHostTensor(host)
-            array = host.getNumpyData().copy()
-            if port.scale and array.dtype.kind == "f":
-                array = np.rint(array / port.scale + port.zero_point)
-            results.append(array)
+        for port, variable in zip(self.model.outputs, self.net.forward(self.inputs), strict=True):
+            layout = expr.NCHW if self.model.path.suffix == ".onnx" else expr.NHWC
+            plain = expr.convert(variable, layout) if variable.data_format == expr.NC4HW4 else variable
+            array = np.array((plain if plain.dtype == expr.float else expr.cast(plain, expr.int)).read())
+            is_real = port.scale and array.dtype.kind == "f"
+            results.append(np.rint(array / port.scale + port.zero_point) if is_real else array)
         return results
 
     def lean_call(self, feeds: Feeds) -> Callable[[], object]:
-        return partial(self.interpreter.runSession, self.session)
+        return partial(self.net.forward, self.inputs)
 
 
 class Ncnn(Engine):

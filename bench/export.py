@@ -63,12 +63,14 @@ def load(architecture: Architecture, *, trained: bool) -> tuple[torch.nn.Module,
     """The model, and an example of its inputs."""
     if architecture.source.startswith("timm/"):
         return convolutional(architecture, trained=trained), {"image": picture(architecture.size)}
+    # Plain attention exports as standard operators, which every converter takes.
+    options = {"attn_implementation": "eager"}
     if "vit" in architecture.source:
-        model = transformers.AutoModelForImageClassification.from_pretrained(architecture.source)
+        model = transformers.AutoModelForImageClassification.from_pretrained(architecture.source, **options)
         return FirstOutput(model, ["pixel_values"]), {"image": picture(architecture.size)}
     tokens = torch.randint(1000, 2000, (1, architecture.size))
     inputs = {"input_ids": tokens, "attention_mask": torch.ones_like(tokens)}
-    return FirstOutput(transformers.AutoModel.from_pretrained(architecture.source), list(inputs)), inputs
+    return FirstOutput(transformers.AutoModel.from_pretrained(architecture.source, **options), list(inputs)), inputs
 
 
 def export(name: str, folder: Path, *, trained: bool) -> None:

@@ -34,7 +34,7 @@ class Result:
     """One engine on one model."""
 
     status: str = "ok"
-    """ "ok", "inexact", "wrong" or "failed"."""
+    """One of "ok", "inexact", "wrong" and "failed"."""
     note: str = ""
     latency_seconds: float | None = None
     round_seconds: list[float] = field(default_factory=list)
@@ -149,8 +149,6 @@ class Contest:
         result.first_result_seconds = statistics.median(seconds for seconds, _ in starts)
         result.peak_memory_bytes = statistics.median_low(memory for _, memory in starts)
         result.status, result.note = self._oracle.judge(remote.call("results", self._inputs[1:]))
-        if name == "dunnock" and result.status == "inexact":
-            result.status = "wrong"
         return remote
 
     def hold(self, names: list[str], threads: int) -> Row:

@@ -39,7 +39,7 @@ class Oracle:
     """By kernel set, then input, then output."""
 
     def judge(self, results: list[list[Array]]) -> tuple[str, str]:
-        """ "ok", "inexact" or "wrong", and why."""
+        """The verdict, which is "ok", "inexact" or "wrong", and its reason."""
         try:
             columns = [
                 (port, [_like(run[i], first[i]) for run, first in zip(results, self.results[0], strict=True)], i)
@@ -71,7 +71,8 @@ class Oracle:
 
 def _like(array: Array, expected: Array) -> Array:
     """Peers drop the batch axis or narrow a type, which is no error in the result."""
-    return np.asarray(array).reshape(expected.shape).astype(expected.dtype)
+    with np.errstate(invalid="ignore"):
+        return np.asarray(array).reshape(expected.shape).astype(expected.dtype)
 
 
 def _real(array: Array, port: Port) -> Array:
