@@ -42,7 +42,7 @@ template <class Store>
 CLI::Option* add_each(CLI::App& app, const std::string& name, const char* form, const std::string& help, Store store) {
   const auto store_all = [=](const Words& words) {
     for (const std::string& word : words) {
-      if (!store(word)) throw CLI::ValidationError(name, text("'{}' is not of the form {}", word, form));
+      if (!store(word)) throw CLI::ValidationError(name, text("'{}' is not a valid {}", word, form));
     }
   };
   return app.add_option_function<Words>(name, store_all, help)->allow_extra_args(false)->type_name(form);
@@ -54,10 +54,9 @@ void add_choice(CLI::App& app, const std::string& name, T& target, const Words& 
   const auto store = [&target, words](const std::string& word) {
     target = static_cast<T>(std::ranges::find(words, word) - words.begin());
   };
-  app.add_option_function<std::string>(name, store, help)
-      ->check(CLI::IsMember(words))
-      ->default_str(words[0])
-      ->type_name("");
+  app.add_option_function<std::string>(name, store, text("{} (default: {})", help, words[0]))
+      ->check(CLI::IsMember(words).description(""))
+      ->type_name(CLI::detail::join(words, "|"));
 }
 
 bool store_shape(std::string_view word, std::map<std::string, Shape>& shapes) {
@@ -113,9 +112,10 @@ void add_input_options(CLI::App& app, Options& options) {
       return number && (may_be_zero || *number != 0);
     };
   };
-  add_each(app, "--mean", "M or M,M,M", "Subtracted from each pixel, in 0-255 units", append_to(image.mean, true))
+  add_each(app, "--mean", "M[,M,M]", "Subtracted from each pixel, in 0-255 units", append_to(image.mean, true))
       ->delimiter(',');
-  add_each(app, "--std", "S or S,S,S, not 0", "Then divides each pixel", append_to(image.stdev, false))->delimiter(',');
+  add_each(app, "--std", "S[,S,S]", "Then divides each pixel, so it is not 0", append_to(image.stdev, false))
+      ->delimiter(',');
 }
 
 CLI::App& add_command(CLI::App& app, const char* name, const char* help, Options& options,

@@ -33,7 +33,7 @@ void show_tensors(const char* title, const std::vector<TensorInfo>& tensors) {
 }
 
 void show_model(const ModelInfo& model) {
-  constexpr size_t kLongestValue = 100;
+  constexpr size_t kLongestValue = 300;
   print("Format: " + model.format);
   if (!model.signatures.empty()) print("Signatures: " + join(model.signatures));
   if (!model.labels.empty()) print(text("Labels: {}", model.labels.size()));
