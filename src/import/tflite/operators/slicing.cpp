@@ -1,4 +1,5 @@
 // Slices. Where only a run knows a start, the slice is a gather, so that one plan serves every start.
+#include <algorithm>
 #include <bit>
 
 #include "import/tflite/operators/table.hpp"
@@ -95,8 +96,8 @@ class StridedSlice {
     if (in(options_.end_mask, i)) return range;
     range.stop = ends_[i];
     if (options_.end_is_offset) {
-      const int64_t start = range.start.value_or(steps_[i] > 0 ? 0 : -1);
-      const int64_t stop = (start < 0 ? start + size : start) + ends_[i];
+      const int64_t start = std::clamp(range.start.value_or(steps_[i] > 0 ? 0 : -1), -size, size);
+      const int64_t stop = (start < 0 ? start + size : start) + std::clamp(ends_[i], -size - 1, size);
       range.stop = stop < 0 ? -size - 1 : stop;
     }
     return range;

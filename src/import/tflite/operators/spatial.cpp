@@ -138,6 +138,8 @@ struct IndexedPool {
     require(fields[5] >= 0 && fields[5] <= static_cast<int>(fb::Activation::MAX), "there is no activation {}",
             fields[5]);
     activation = static_cast<fb::Activation>(fields[5]);
+    constexpr int64_t kLargestWindow = 1024;  // Each position is a step of its own.
+    require<UnsupportedError>(sizes.elements() <= kLargestWindow, "a window of {} is too large", sizes);
   }
 
   fb::Padding padding;
