@@ -1,5 +1,5 @@
 dunnock_layer(api
-  USES runtime reference import_onnx import_tflite
+  USES runtime reference cpu import_onnx import_tflite
   SOURCES
     backends.cpp builder.cpp builder_recording.cpp builder_spatial.cpp conversion.cpp formats.cpp report.cpp
     session.cpp stream.cpp)

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "backends/cpu/cpu.hpp"
 #include "backends/reference/reference.hpp"
 
 namespace dunnock {
@@ -15,7 +16,7 @@ struct Entry {
 };
 
 constexpr std::array kBackends{
-    Entry{"cpu", reference::make_backend, reference::device},
+    Entry{"cpu", cpu::make_backend, cpu::device},
     Entry{"reference", reference::make_backend, reference::device},
 };
 

@@ -1,7 +1,6 @@
 #include "backend/backend.hpp"
 
 namespace dunnock::backend {
-namespace {
 
 bool only_moves(const ir::Op& op) {
   return std::visit(
@@ -12,8 +11,6 @@ bool only_moves(const ir::Op& op) {
       },
       op);
 }
-
-}  // namespace
 
 Step describe(const ir::Graph& graph, const ir::Node& node) {
   const ir::Type& result = graph.type(node.output);

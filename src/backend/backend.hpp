@@ -20,6 +20,9 @@ struct Step {
   bool reads_input = false;
 };
 
+/// Whether the primitive only rearranges data.
+bool only_moves(const ir::Op& op);
+
 /// What any backend would say of a step that runs this node: its kind, result, sources and amount of work.
 Step describe(const ir::Graph& graph, const ir::Node& node);
 

@@ -171,6 +171,10 @@ void apply_integer(Fn fn, T lo, T hi, const Loops<T>& loops) {
 
 }  // namespace
 
+std::string to_string(Reduction kind) {
+  return std::array{"sum", "mean", "product", "max", "min", "argmax", "argmin"}[static_cast<size_t>(kind)];
+}
+
 const FunctionInfo& info_of(Fn fn) {
 #define DUNNOCK_ROW(name, operands, domain) FunctionInfo{#name, operands, Domain::domain},
   static constexpr std::array kTable{DUNNOCK_FUNCTIONS(DUNNOCK_ROW)};

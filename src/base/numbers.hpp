@@ -102,6 +102,13 @@ To cast(From value) {
   }
 }
 
+/// An index from the data, as a position. A negative one counts from the end.
+inline int64_t checked_index(int64_t index, int64_t size) {
+  if (index < -size || index >= size)
+    fail<RunError>("the index {} is out of range for a dimension of {}", int64_t{index}, int64_t{size});
+  return index < 0 ? index + size : index;
+}
+
 /// For a positive divisor and a dividend that is not negative.
 template <class T>
 constexpr T ceil_div(T value, std::type_identity_t<T> divisor) {

@@ -24,10 +24,4 @@ void evaluate(const Op& op, std::span<const Array> operands, std::span<const Arr
 /// `tensor`, which holds `from`, converted to `to`.
 Tensor convert(const Tensor& tensor, const Element& from, const Element& to);
 
-/// Which element of an axis of `size` a position outside it repeats, or -1 in constant mode.
-int64_t padded_source(int64_t position, int64_t size, PadMode mode);
-
-/// How many of the positions that a mean pool's window covers at `output` count in its divisor, along one axis.
-int64_t pool_count(const Pool& pool, size_t axis, int64_t output, int64_t inputs);
-
 }  // namespace dunnock::ir

@@ -24,10 +24,6 @@ bool is_one_of(const Op& op) {
 
 }  // namespace
 
-std::string to_string(Reduction kind) {
-  return std::array{"sum", "mean", "product", "max", "min", "argmax", "argmin"}[static_cast<size_t>(kind)];
-}
-
 std::string name_of(const Op& op) {
   if (const auto* elementwise = std::get_if<Elementwise>(&op)) return to_string(elementwise->fn);
   return std::visit([](const auto& primitive) { return primitive.kName; }, op);

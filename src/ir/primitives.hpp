@@ -11,14 +11,19 @@
 #include <vector>
 
 #include "base/function.hpp"
+#include "base/window.hpp"
 #include "ir/type.hpp"
 
 // Names a primitive, and lists its attributes for digests and for the text form.
-#define DUNNOCK_PRIMITIVE(name, ...)           \
+#define DUNNOCK_PRIMITIVE(name, ...)         \
   static constexpr const char* kName = name; \
   auto fields() const { return std::tie(__VA_ARGS__); }
 
 namespace dunnock::ir {
+
+using dunnock::PadMode;
+using dunnock::Reduction;
+using dunnock::Window;
 
 // Movement: the result has the operand's element.
 
@@ -51,9 +56,6 @@ struct Broadcast {
   DUNNOCK_PRIMITIVE("broadcast", shape)
 };
 
-/// For [1 2 3] and two before it: reflect gives [3 2], symmetric [2 1], edge [1 1] and wrap [2 3].
-enum class PadMode : uint8_t { constant, reflect, symmetric, edge, wrap };
-
 /// (x, value). The value is a scalar of x's element, and is only there in constant mode.
 struct Pad {
   Shape before, after;
@@ -74,9 +76,6 @@ struct Elementwise {
   double a = 0, b = 0;
   DUNNOCK_PRIMITIVE("elementwise", fn, a, b)
 };
-
-/// The arg kinds take one axis, and give the first such index as int64.
-enum class Reduction : uint8_t { sum, mean, product, max, min, argmax, argmin };
 
 /// The axes, which ascend, stay as dimensions of 1.
 struct Reduce {
@@ -100,19 +99,6 @@ struct Scan {
 struct MatMul {
   bool transpose_b = false;
   DUNNOCK_PRIMITIVE("matmul", transpose_b)
-};
-
-/// A sliding window along one axis. `before` and `after` are padding.
-struct Window {
-  int64_t size = 1, stride = 1, dilation = 1, before = 0, after = 0;
-
-  int64_t extent() const { return (size - 1) * dilation + 1; }
-  int64_t outputs(int64_t inputs) const {
-    const int64_t room = inputs + before + after - extent();
-    return room < 0 ? 0 : room / stride + 1;
-  }
-  auto fields() const { return std::tie(size, stride, dilation, before, after); }
-  friend bool operator==(const Window&, const Window&) = default;
 };
 
 /// (x, weights [outputs, height, width, inputs / groups], optional bias [outputs]). Sums are as in MatMul.
@@ -177,8 +163,8 @@ struct Fft {
 /// (boxes [B, N, 4] as two opposite corners (y, x, y, x), scores [B, C, N], thresholds [3]), all float32, gives
 /// (int32 indices [B, C, limit], their scores [B, C, limit], int32 counts [B, C]), best first and padded with zeros.
 /// The thresholds are (IoU, score, sigma). A box is dropped if its overlap with a kept one is above the first. A score
-/// must be above the second. `iou_inclusive` and `score_inclusive` make those "at least". A positive sigma makes it soft
-/// suppression: each overlap scales the score by exp(-overlap^2 / (2 sigma)).
+/// must be above the second. `iou_inclusive` and `score_inclusive` make those "at least". A positive sigma makes it
+/// soft suppression: each overlap scales the score by exp(-overlap^2 / (2 sigma)).
 struct Suppress {
   int64_t limit = 0;
   bool iou_inclusive = false, score_inclusive = false;
@@ -209,7 +195,6 @@ using Op = std::variant<Reshape, Bitcast, Transpose, Slice, Broadcast, Pad, Conc
 std::string name_of(const Op& op);
 /// With its attributes.
 std::string to_string(const Op& op);
-std::string to_string(Reduction kind);
 Digest digest_of(const Op& op);
 
 bool is_composite(const Op& op);

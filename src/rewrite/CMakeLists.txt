@@ -1,2 +1,3 @@
 dunnock_layer(rewrite USES ops SOURCES
-  activations.cpp algebra.cpp driver.cpp movement.cpp optimize.cpp padding.cpp quantization.cpp transposes.cpp)
+  activations.cpp algebra.cpp driver.cpp movement.cpp optimize.cpp padding.cpp quantization.cpp retype.cpp
+  transposes.cpp)

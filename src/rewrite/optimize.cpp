@@ -1,5 +1,6 @@
 #include <array>
 
+#include "rewrite/retype.hpp"
 #include "rewrite/rules.hpp"
 
 namespace dunnock::rewrite {
@@ -40,6 +41,9 @@ constexpr std::array kLastRules{
 }  // namespace
 
 Graph optimize(Graph graph, Ledger& ledger) {
+  // A float16 model is computed in float32, and rounded only where it asks for that and at its outputs.
+  graph =
+      retype(std::move(graph), [](const Element& element) { return is_half(element.dtype()) ? DType::f32 : element; });
   return apply_rules(apply_rules(std::move(graph), kRules, ledger), kLastRules, ledger);
 }
 

@@ -6,11 +6,10 @@
 namespace dunnock::rewrite {
 namespace {
 
-/// Whether the node rounds float32 into something narrower that still holds real numbers.
-bool narrows(const ir::Elementwise& op, const Site& site) {
+/// Whether the node quantizes float32.
+bool quantizes(const ir::Elementwise& op, const Site& site) {
   const Element& to = site.result().element();
-  return op.fn == Fn::convert && site.operand(0).element() == DType::f32 &&
-         (ir::is_summable(to) || is_half(to.dtype()));
+  return op.fn == Fn::convert && site.operand(0).element() == DType::f32 && ir::is_summable(to);
 }
 
 /// The quantized value that `x` holds the very same numbers as, if it is a conversion of one.
@@ -48,7 +47,7 @@ bool joins(const ir::Op& op) { return std::holds_alternative<ir::Concat>(op) || 
 
 Value fold_quantize(const ir::Elementwise& op, const Site& site) {
   const Value x = site.operand(0);
-  if (!narrows(op, site) || x.producer() == nullptr || !ir::is_arithmetic(x.producer()->op) || !site.sole_use(x))
+  if (!quantizes(op, site) || x.producer() == nullptr || !ir::is_arithmetic(x.producer()->op) || !site.sole_use(x))
     return {};
   // Rounding keeps order, so a clamp can follow it. That lets the operator before the clamp give the narrow element.
   if (const auto* clamp = computed_by(x, Fn::clamp); clamp && x.operand(0).element() == DType::f32) {
@@ -79,7 +78,7 @@ Value fold_dequantize(const Site& site) {
 
 Value hoist_quantize(const ir::Elementwise& op, const Site& site) {
   const Value x = site.operand(0);
-  if (!narrows(op, site) || x.producer() == nullptr || !site.sole_use(x)) return {};
+  if (!quantizes(op, site) || x.producer() == nullptr || !site.sole_use(x)) return {};
   const ir::Op& movement = x.producer()->op;
   Values operands = operands_of(x);
   if (!joins(movement) &&

@@ -13,11 +13,7 @@ std::vector<int64_t> positions(const Array& indices, const Shape& dims) {
   std::vector<int64_t> result(indices.shape().sub(0, indices.shape().size() - 1).elements());
   int64_t next = 0;
   for (int64_t& position : result) {
-    for (const int64_t dim : dims) {
-      const int64_t at = coordinates[next++];
-      require<RunError>(at >= -dim && at < dim, "the index {} is out of range for a dimension of {}", at, dim);
-      position = position * dim + (at < 0 ? at + dim : at);
-    }
+    for (const int64_t dim : dims) position = position * dim + checked_index(coordinates[next++], dim);
   }
   return result;
 }

@@ -3,22 +3,7 @@
 #include "base/strided.hpp"
 #include "ir/eval/rules.hpp"
 
-namespace dunnock::ir {
-
-int64_t padded_source(int64_t position, int64_t size, PadMode mode) {
-  if (position >= 0 && position < size) return position;
-  const auto within = [&](int64_t period) { return (position % period + period) % period; };
-  switch (mode) {
-    case PadMode::constant: break;
-    case PadMode::edge: return position < 0 ? 0 : size - 1;
-    case PadMode::wrap: return within(size);
-    case PadMode::reflect: return size == 1 ? 0 : std::min(within(2 * size - 2), 2 * size - 2 - within(2 * size - 2));
-    case PadMode::symmetric: return std::min(within(2 * size), 2 * size - 1 - within(2 * size));
-  }
-  return -1;
-}
-
-namespace eval {
+namespace dunnock::ir::eval {
 namespace {
 
 std::byte* element_at(const Array& array, int64_t position) {
@@ -79,5 +64,4 @@ void run(const Concat& op, Arrays in, Arrays out) {
   }
 }
 
-}  // namespace eval
-}  // namespace dunnock::ir
+}  // namespace dunnock::ir::eval

@@ -6,26 +6,21 @@
 #include "ir/eval/rules.hpp"
 #include "ir/quantized.hpp"
 
-namespace dunnock::ir {
+namespace dunnock::ir::eval {
+namespace {
 
+/// How many of the positions that a mean pool's window covers at `output` count in its divisor, along one axis.
 int64_t pool_count(const Pool& pool, size_t axis, int64_t output, int64_t inputs) {
   const Window& window = pool.window[axis];
-  const int64_t start = output * window.stride - window.before;
-  const auto taps_before = [&](int64_t position) {
-    return std::min(ceil_div(std::max<int64_t>(position - start, 0), window.dilation), window.size);
-  };
-  return taps_before(inputs + pool.counted[2 * axis + 1]) - taps_before(-pool.counted[2 * axis]);
+  return window.taps_before(output, inputs + pool.counted[2 * axis + 1]) -
+         window.taps_before(output, -pool.counted[2 * axis]);
 }
-
-namespace eval {
-namespace {
 
 /// Calls `f(pixel, tap, source pixel)` for each output pixel and each tap of its window that is not constant padding.
 template <class F>
 void for_each_tap(const std::array<Window, 2>& window, PadMode padding, const Shape& in, const Shape& out, F f) {
   const auto source = [&](size_t axis, int64_t output, int64_t tap) {
-    const Window& w = window[axis];
-    return padded_source(output * w.stride - w.before + tap * w.dilation, in[axis + 1], padding);
+    return padded_source(window[axis].position(output, tap), in[axis + 1], padding);
   };
   for (int64_t pixel = 0; pixel < out[0] * out[1] * out[2]; ++pixel) {
     const int64_t image = pixel / (out[1] * out[2]);
@@ -187,5 +182,4 @@ void run(const Resize& op, Arrays in, Arrays out) {
   store(results.data(), out[0]);
 }
 
-}  // namespace eval
-}  // namespace dunnock::ir
+}  // namespace dunnock::ir::eval

@@ -1,0 +1,87 @@
+#include "backends/cpu/cpu.hpp"
+
+#include <algorithm>
+
+#include "backends/cpu/epilogue.hpp"
+#include "backends/cpu/overflow.hpp"
+#include "backends/cpu/program.hpp"
+#include "base/thread_pool.hpp"
+#include "kernels/map.hpp"
+
+namespace dunnock::cpu {
+namespace {
+
+bool is_product(const Node& node) { return &lowerer_for(node.op) == &kProduct; }
+
+class Fusion final : public backend::FusionRules {
+ public:
+  explicit Fusion(const Graph& graph) : graph_(graph) {
+    most_chained = kernels::kMostMapInstructions;
+    most_reads = kernels::kMostOperands - 1;
+  }
+
+  bool takes_epilogue(const Cluster& cluster, const Node& next) const override {
+    return is_product(graph_.nodes()[cluster.lead]) && Epilogue(graph_, cluster).absorb(next);
+  }
+  bool takes_side(const Cluster& cluster, const Node& side) const override {
+    return Epilogue(graph_, cluster).absorb_side(side);
+  }
+  bool chains(const Node& node) const override { return has_float_lanes(graph_, node); }
+
+ private:
+  const Graph& graph_;
+};
+
+class Backend final : public backend::Backend {
+ public:
+  Backend(const kernels::Kernels& kernels, int threads)
+      : kernels_(kernels), threads_(std::min(threads, kMostThreads)) {}
+
+  std::string name() const override { return "cpu"; }
+
+  Refusal refusal(const Graph& graph, const Node& node) const override {
+    if (Refusal refusal = lowerer_for(node.op).refusal(graph, node)) return refusal;
+    const bool integer_sums = is_product(node) && graph.type(node.inputs[0]).element.quantized();
+    return integer_sums && !overflow_.fits(graph, node) ? "its sums could overflow 32 bits" : Refusal();
+  }
+
+  std::unique_ptr<backend::Program> compile(Graph graph, backend::WeightStore& weights) const override {
+    graph = prepare(std::move(graph), kernels_);
+    const std::vector<Cluster> clusters = backend::fuse(graph, Fusion(graph));
+    backend::Layout layout =
+        backend::lay_out(graph, clusters, [&](const Cluster& cluster, ValueId value, const Shape& strides) {
+          const Node& lead = graph.nodes()[cluster.lead];
+          return lowerer_for(lead.op).takes_strides(graph, lead, value, strides);
+        });
+    Lowering lowering(kernels_, graph, weights, std::move(layout.storages));
+    for (const Placement& placement : layout.steps) lowering.lower(placement);
+    return make_program(lowering.finish(), threads_);
+  }
+
+ private:
+  const kernels::Kernels& kernels_;
+  int threads_;
+  mutable OverflowCheck overflow_;
+};
+
+}  // namespace
+
+std::unique_ptr<backend::Backend> make_backend(const kernels::Kernels& kernels, int threads) {
+  return std::make_unique<Backend>(kernels, threads);
+}
+
+std::unique_ptr<backend::Backend> make_backend(const SessionOptions& options) {
+  // More threads than cores would only wait for each other.
+  const int cores = options.threads == 1 ? 1 : available_cores();
+  return make_backend(kernels::best_level(), options.threads == 0 ? cores : std::min(options.threads, cores));
+}
+
+DeviceInfo device() {
+  DeviceInfo info{"cpu", kernels::best_level().name};
+  info.details["levels"] =
+      join(kernels::available_levels(), ", ", [](const kernels::Kernels& level) { return level.name; });
+  info.details["cores"] = text("{}", available_cores());
+  return info;
+}
+
+}  // namespace dunnock::cpu

@@ -1,0 +1,245 @@
+// Convolutions and matrix products.
+#include <algorithm>
+
+#include "backends/cpu/epilogue.hpp"
+#include "base/strided.hpp"
+#include "ir/quantized.hpp"
+#include "kernels/conv.hpp"
+
+namespace dunnock::cpu {
+namespace {
+
+using kernels::Arithmetic;
+using kernels::Image;
+
+bool is_batched(const Graph& graph, const Node& node) {
+  return std::holds_alternative<ir::MatMul>(node.op) && graph.type(node.inputs[1]).shape.size() > 2;
+}
+
+Refusal refusal(const Graph& graph, const Node& node) {
+  const std::vector<const ir::Type*> types = operand_types(graph, node);
+  const Element& result = graph.type(node.output).element;
+  if (types[0]->bytes() == 0) return "it has no kernel for empty data";
+  if (ir::has_integer_sums(node.op, types)) {
+    const bool wide_bias = types.size() == 3 && !graph.constant(node.inputs[2]) && types[2]->dtype() != DType::i32;
+    const bool takes_result = is_native(result) || result == DType::i32;
+    if (is_native(types[0]->element) && types[1]->dtype() != DType::u16 && !wide_bias && takes_result) return {};
+  } else {
+    const auto is_float = [&](ValueId value) {
+      const Element& element = graph.type(value).element;
+      return element == DType::f32 ||
+             (value != node.inputs[0] && graph.constant(value) && element.real() && element != DType::f64);
+    };
+    if (std::all_of(node.inputs.begin(), node.inputs.end(), is_float) && result == DType::f32) return {};
+  }
+  return text("it has no kernel that multiplies {} by {} to give {}", types[0]->element, types[1]->element, result);
+}
+
+/// The last two axes.
+std::optional<Image> as_matrix(const ir::Type& type, const Shape& strides) {
+  return as_image({type.element, type.shape.sub(type.shape.size() - 2)}, strides.sub(strides.size() - 2));
+}
+
+bool takes_strides(const Graph& graph, const Node& lead, ValueId value, const Shape& strides) {
+  if (lead.inputs.size() == 3 && value == lead.inputs[2]) return false;
+  if (value == lead.inputs[1]) {
+    if (!std::holds_alternative<ir::MatMul>(lead.op)) return false;
+    if (value != lead.inputs[0]) return true;  // packing takes any
+  }
+  return (is_batched(graph, lead) ? as_matrix : as_image)(graph.type(value), strides).has_value();
+}
+
+/// Whether one row of pixels is also one column of them, and the other way round.
+bool can_turn(const Image& image) { return image.batch == 1 || image.is_uniform(); }
+
+Image turned(Image image) {
+  const int64_t step = image.width == 1 ? image.row_stride : image.pixel_stride;
+  std::swap(image.height, image.width);
+  image.pixel_stride = step;
+  image.row_stride = step * image.width;
+  return image;
+}
+
+class Product {
+ public:
+  explicit Product(Lowering& lowering)
+      : lowering_(lowering),
+        graph_(lowering.graph),
+        node_(lowering.lead()),
+        conv_(std::get_if<ir::Conv>(&node_.op)),
+        data_(graph_.type(node_.inputs[0])),
+        weights_(graph_.type(node_.inputs[1])),
+        epilogue_(graph_, lowering.cluster()),
+        channels_(graph_.type(node_.output).shape.back()),
+        groups_(conv_ ? conv_->groups : 1),
+        constant_(
+            std::all_of(node_.inputs.begin() + 1, node_.inputs.end(), [&](ValueId v) { return graph_.constant(v); })) {
+    if (const Quantization* q = weights_.element.quantization()) zero_points_ = q->zero_points;
+    arithmetic_ = kernels::choose_arithmetic(lowering.kernels, data_.dtype(), weights_.dtype(), zero_points_);
+  }
+
+  void lower() {
+    const bool depthwise = groups_ > 1 && groups_ == channels_ && weights_.shape.back() == 1 && constant_ &&
+                           conv_->padding == PadMode::constant;
+    const kernels::ConvSpec spec = make_spec(depthwise);
+    depthwise ? lower_depthwise(spec) : lower_dense(spec);
+  }
+
+ private:
+  kernels::ConvSpec make_spec(bool depthwise) const {
+    const auto image = [&](ValueId value) {
+      return (is_batched(graph_, node_) ? as_matrix : as_image)(graph_.type(value), lowering_.view(value).strides)
+          .value();
+    };
+    kernels::ConvSpec spec{image(node_.inputs[0]), image(lowering_.result())};
+    spec.residual = epilogue_.residual == ir::kNone ? spec.result : image(epilogue_.residual);
+    spec.stage = epilogue_.stage;
+    spec.input_zero_point = data_.element.zero_point();
+    if (arithmetic_ == Arithmetic::bytes)
+      spec.weight_zero_point = kernels::byte_zero_point(weights_.dtype(), zero_points_);
+    if (is_byte(spec.stage.dtype) && epilogue_.residual == ir::kNone) {
+      const std::vector<float>& scales = weights_.element.quantization()->scales;
+      spec.stage.plain_bytes = multiplier(std::max_element(scales.begin(), scales.end()) - scales.begin()) < 1;
+    }
+    if (conv_ == nullptr) return spec;
+    spec.window = conv_->window;
+    spec.padding = conv_->padding;
+    // Along a single axis, a dense convolution is best as rows, which threads share, and a depthwise one as a row.
+    const bool flat = depthwise ? spec.input.width == 1 && spec.window[1].is_identity()
+                                : spec.input.height == 1 && spec.window[0].is_identity();
+    if (flat && can_turn(spec.input) && can_turn(spec.result) && can_turn(spec.residual)) {
+      for (Image* each : {&spec.input, &spec.result, &spec.residual}) *each = turned(*each);
+      std::swap(spec.window[0], spec.window[1]);
+    }
+    return spec;
+  }
+
+  float multiplier(int64_t channel) const {
+    return ir::product_multiplier(data_.element, weights_.element, channel, graph_.type(node_.output).element);
+  }
+
+  kernels::ChannelData channel_data() const {
+    kernels::ChannelData data{{zero_points_.begin(), zero_points_.end()}, {}, data_.element.zero_point()};
+    for (int64_t channel = 0; channel < std::ssize(zero_points_); ++channel)
+      data.factors.push_back(multiplier(channel));
+    if (epilogue_.slopes != ir::kNone) {
+      const Tensor slopes = graph_.load(epilogue_.slopes);
+      data.factors.assign(slopes.values<float>().begin(), slopes.values<float>().end());
+    }
+    return data;
+  }
+
+  /// The weights' strides, with no data yet.
+  kernels::Weights weight_strides() const {
+    const Shape& strides = lowering_.view(node_.inputs[1]).strides;
+    const auto size = static_cast<int64_t>(size_of(weights_.dtype()));
+    if (conv_ != nullptr) return {nullptr, weights_.dtype(), weights_.shape.sub(1).elements() * size, size, nullptr};
+    const size_t k_axis = strides.size() - (std::get<ir::MatMul>(node_.op).transpose_b ? 1 : 2);
+    return {nullptr, weights_.dtype(), strides[2 * strides.size() - 3 - k_axis], strides[k_axis], nullptr};
+  }
+
+  /// The packed weights, made by `pack(weights, channel data, to)` unless an earlier plan has them.
+  template <class Packing, class Pack>
+  Binding pack_constants(const Packing& packing, int64_t bytes, Pack pack) {
+    const kernels::Weights strides = weight_strides();
+    Digester digester;
+    digester.add(packing).add(bytes).add(strides.k_stride).add(data_.element).add(graph_.type(node_.output).element);
+    for (const ValueId value : {node_.inputs[1], node_.inputs.back(), epilogue_.slopes}) {
+      digester.add(value == ir::kNone ? Digest{} : Digest::of(graph_.constant(value)->digest(), graph_.type(value)));
+    }
+    return lowering_.add_constant(lowering_.weights.get(digester.finish(), [&] {
+      const Tensor weights = graph_.load(node_.inputs[1]);
+      const Tensor bias = node_.inputs.size() == 3 ? graph_.load(node_.inputs[2]) : Tensor();
+      const Tensor packed(DType::u8, {bytes});
+      kernels::Weights source = strides;
+      source.data = static_cast<const std::byte*>(weights.data());
+      source.bias = static_cast<const std::byte*>(bias.data());
+      pack(source, channel_data(), static_cast<std::byte*>(packed.data()));
+      return backend::WeightStore::hold(packed);
+    }));
+  }
+
+  void add_step(std::unique_ptr<kernels::Operator> op, Binding packed) {
+    std::vector<Binding> operands{lowering_.bind(lowering_.result()), lowering_.bind(node_.inputs[0]), packed};
+    if (epilogue_.residual != ir::kNone) operands.push_back(lowering_.bind(epilogue_.residual));
+    lowering_.add_step(std::move(op), std::move(operands));
+  }
+
+  void lower_depthwise(const kernels::ConvSpec& spec) {
+    const kernels::DepthwisePacking packing(lowering_.kernels, arithmetic_, channels_, spec.window,
+                                            spec.weight_zero_point != 0);
+    const auto pack = [&](const auto& weights, const auto& data, std::byte* to) { packing.pack(weights, data, to); };
+    add_step(kernels::make_depthwise(lowering_.kernels, packing, spec), pack_constants(packing, packing.bytes(), pack));
+  }
+
+  /// How far `value` is moved for one group of a convolution, or for one matrix of a batch of this shape.
+  int64_t offset_of_repeat(ValueId value, int64_t repeat, const Shape& batch) const {
+    const ir::Type& type = graph_.type(value);
+    if (conv_ == nullptr)
+      return batch.empty() ? 0 : offset_of(repeat, batch, broadcast_strides(type.shape, lowering_.view(value).strides));
+    return repeat * (type.shape.back() / groups_) * static_cast<int64_t>(size_of(type.dtype()));
+  }
+
+  Binding pack_dense(const kernels::GemmPacking& packing) {
+    const Shape batch = conv_ ? Shape{groups_} : weights_.shape.sub(0, weights_.shape.size() - 2);
+    const int64_t count = batch.elements();
+    std::vector<kernels::Packer::Matrix> matrices;
+    for (int64_t i = 0; i < count; ++i) {
+      const int64_t group_offset = i * static_cast<int64_t>(weights_.bytes()) / groups_;
+      matrices.push_back(
+          {conv_ ? group_offset : offset_of_repeat(node_.inputs[1], i, batch), conv_ ? i * (channels_ / groups_) : 0});
+    }
+    const auto packer = [&](kernels::ChannelData data) {
+      return std::make_unique<kernels::Packer>(packing, weight_strides(), std::move(data), matrices,
+                                               node_.inputs.size() == 3);
+    };
+    if (constant_) {
+      return pack_constants(packing, count * packing.bytes(), [&](const auto& weights, auto data, std::byte* to) {
+        const Tensor scratch(DType::u8, {static_cast<int64_t>(packing.scratch_bytes())});
+        packer(std::move(data))
+            ->pack(weights.data, weights.bias, {0, count * packing.panels()}, to,
+                   static_cast<std::byte*>(scratch.data()));
+      });
+    }
+    std::vector<Binding> operands{lowering_.add_temporary(count * packing.bytes())};
+    for (const ValueId value : std::span(node_.inputs).subspan(1)) operands.push_back(lowering_.bind(value));
+    lowering_.add_preparation(packer(channel_data()), operands);
+    return operands[0];
+  }
+
+  void lower_dense(kernels::ConvSpec spec) {
+    for (int64_t* count :
+         {&spec.input.channels, &spec.result.channels, &spec.residual.channels, &spec.stage.residual_channels})
+      *count /= groups_;
+    const kernels::GemmPacking packing = kernels::packing_for(lowering_.kernels, arithmetic_, spec);
+    const Shape& result = graph_.type(node_.output).shape;
+    const Shape batch = conv_ ? Shape{groups_} : result.sub(0, weights_.shape.size() - 2);
+    const Shape matrices = conv_ ? batch : weights_.shape.sub(0, batch.size());
+    const Shape packed_strides = broadcast_strides(matrices, dense_strides(matrices, packing.bytes()));
+    std::vector<int64_t> offsets;
+    for (int64_t i = 0; i < batch.elements(); ++i) {
+      offsets.insert(offsets.end(), {offset_of_repeat(lowering_.result(), i, batch),
+                                     offset_of_repeat(node_.inputs[0], i, batch), offset_of(i, batch, packed_strides)});
+      if (epilogue_.residual != ir::kNone) offsets.push_back(offset_of_repeat(epilogue_.residual, i, batch));
+    }
+    add_step(kernels::make_repeated(kernels::make_conv(lowering_.kernels, packing, spec), std::move(offsets)),
+             pack_dense(packing));
+  }
+
+  Lowering& lowering_;
+  const Graph& graph_;
+  const Node& node_;
+  const ir::Conv* conv_;
+  const ir::Type &data_, &weights_;
+  Epilogue epilogue_;
+  int64_t channels_, groups_;
+  bool constant_;
+  std::span<const int32_t> zero_points_;
+  Arithmetic arithmetic_;
+};
+
+}  // namespace
+
+const Lowerer kProduct{refusal, takes_strides, [](Lowering& lowering) { Product(lowering).lower(); }};
+
+}  // namespace dunnock::cpu

@@ -1,0 +1,169 @@
+#include "backends/cpu/lowering.hpp"
+
+#include <algorithm>
+
+#include "base/strided.hpp"
+#include "ir/quantized.hpp"
+#include "kernels/movement.hpp"
+#include "kernels/space.hpp"
+
+namespace dunnock::cpu {
+namespace {
+
+struct Table {
+  const Lowerer& operator()(const ir::Elementwise& /*op*/) const { return kElementwise; }
+  const Lowerer& operator()(const ir::Conv& /*op*/) const { return kProduct; }
+  const Lowerer& operator()(const ir::MatMul& /*op*/) const { return kProduct; }
+  const Lowerer& operator()(const ir::Pool& /*op*/) const { return kPool; }
+  const Lowerer& operator()(const ir::Resize& /*op*/) const { return kResize; }
+  const Lowerer& operator()(const ir::Reduce& /*op*/) const { return kReduce; }
+  const Lowerer& operator()(const ir::Gather& /*op*/) const { return kGather; }
+  const Lowerer& operator()(const ir::Softmax& /*op*/) const { return kSoftmax; }
+  const Lowerer& operator()(const ir::Normalize& /*op*/) const { return kNormalize; }
+  const Lowerer& operator()(const ir::Fft& /*op*/) const { return kFft; }
+  /// Scans, scatters, sorting and suppression. Movement never gets this far: the layout deals with it.
+  template <class Other>
+  const Lowerer& operator()(const Other& /*op*/) const {
+    return kAlgorithm;
+  }
+};
+
+void add_sources(std::vector<ir::SourceId>& sources, const Node& node) {
+  for (const ir::SourceId source : node.sources) {
+    const auto at = std::lower_bound(sources.begin(), sources.end(), source);
+    if (at == sources.end() || *at != source) sources.insert(at, source);
+  }
+}
+
+}  // namespace
+
+const Lowerer& lowerer_for(const ir::Op& op) { return std::visit(Table{}, op); }
+
+Lowering::Lowering(const kernels::Kernels& level, const Graph& nodes, backend::WeightStore& store,
+                   std::vector<Storage> storages)
+    : kernels(level), graph(nodes), weights(store), steps_{{}, std::move(storages)} {
+  steps_.constants.resize(steps_.storages.size());
+}
+
+void Lowering::lower(const Placement& placement) {
+  placement_ = &placement;
+  placement.cluster ? lowerer_for(lead().op).lower(*this) : lower_copy();
+}
+
+void Lowering::lower_copy() {
+  const ir::Type& type = placement_->copied;
+  const View& to = placement_->results[0];
+  const View& from = placement_->reads[0];
+  Step step{kernels::make_copy(type.shape, to.strides, from.strides, size_of(type.dtype())), {bind(to), bind(from)}};
+  step.report.info = {.kind = "copy",
+                      .output = text("{} {}", type.dtype(), type.shape),
+                      .bytes = 2 * static_cast<int64_t>(type.bytes())};
+  note_aliases(step.report);
+  add(std::move(step));
+}
+
+const View& Lowering::view(ValueId value) const {
+  const std::vector<ValueId>& reads = cluster().reads;
+  const size_t read = std::find(reads.begin(), reads.end(), value) - reads.begin();
+  return read < reads.size() ? placement_->reads[read] : placement_->results.at(value - result());
+}
+
+Binding Lowering::bind(ValueId value) { return bind(view(value)); }
+
+Binding Lowering::bind(const View& view) {
+  const Storage& storage = steps_.storages[view.storage];
+  if (storage.kind == Storage::Kind::constant && !steps_.constants[view.storage]) {
+    steps_.constants[view.storage] = weights.copy_of(graph, storage.index);
+  }
+  return {view.storage, view.offset};
+}
+
+Binding Lowering::add_constant(backend::WeightStore::Handle data) {
+  steps_.storages.push_back({Storage::Kind::constant, ir::kNone, 0});
+  steps_.constants.push_back(std::move(data));
+  return {static_cast<int32_t>(steps_.storages.size() - 1), 0};
+}
+
+Binding Lowering::add_temporary(size_t bytes) {
+  const Binding binding = add_constant(nullptr);
+  steps_.storages.back() = {Storage::Kind::arena, 0, bytes};
+  return binding;
+}
+
+void Lowering::note_aliases(backend::Step& report) const {
+  for (const auto* views : {&placement_->reads, &placement_->results}) {
+    for (const View& view : *views) {
+      for (const ir::NodeId id : view.through) {
+        add_sources(report.sources, graph.nodes()[id]);
+        if (placement_->cluster) report.info.aliases.push_back(ir::name_of(graph.nodes()[id].op));
+      }
+    }
+  }
+}
+
+void Lowering::add_step(std::unique_ptr<kernels::Operator> op, std::vector<Binding> operands, size_t results) {
+  Step step{std::move(op), std::move(operands), results, backend::describe(graph, lead())};
+  const ir::Type& type = graph.type(result());
+  StepInfo& info = step.report.info;
+  info.bytes = static_cast<int64_t>(type.bytes());
+  for (const ValueId value : cluster().reads) info.bytes += static_cast<int64_t>(graph.type(value).bytes());
+  for (const ir::NodeId id : cluster().nodes) {
+    add_sources(step.report.sources, graph.nodes()[id]);
+    if (id != cluster().lead && cluster().lead != cluster().nodes.back())
+      step.op->name += " + " + ir::name_of(graph.nodes()[id].op);
+  }
+  note_aliases(step.report);
+  add(std::move(step));
+}
+
+void Lowering::add_preparation(std::unique_ptr<kernels::Operator> op, std::vector<Binding> operands) {
+  Step step{std::move(op), std::move(operands), 1, {{.kind = "pack"}, lead().sources}};
+  step.report.info.bytes = 2 * static_cast<int64_t>(steps_.storages[step.operands[0].storage].bytes);
+  add(std::move(step));
+}
+
+// The arena has room past its end for a kernel that reads whole vectors. The caller's memory and constants have none.
+void Lowering::add(Step step) {
+  for (size_t i = step.results; i < step.operands.size(); ++i) {
+    const Storage storage = steps_.storages[step.operands[i].storage];
+    if (!step.op->access[i].overreads || storage.kind == Storage::Kind::arena) continue;
+    const Binding spare = add_temporary(storage.bytes);
+    const auto bytes = static_cast<int64_t>(storage.bytes);
+    add({kernels::make_copy({bytes}, {1}, {1}, 1),
+         {spare, {step.operands[i].storage, 0}},
+         1,
+         {{.kind = "copy", .bytes = 2 * bytes}, step.report.sources}});
+    step.operands[i].storage = spare.storage;
+  }
+  step.report.info.kernel = step.op->name;
+  steps_.list.push_back(std::move(step));
+}
+
+bool is_native(const Element& element) {
+  return element == DType::f32 || (ir::is_summable(element) && element.dtype() != DType::u16);
+}
+
+std::optional<kernels::Image> as_image(const ir::Type& type, const Shape& strides) {
+  const Shape& shape = type.shape;
+  const size_t rank = shape.size();
+  const size_t leading = kernels::row_axes(rank);
+  Shape rows = shape.sub(0, leading);
+  Shape row_strides = strides.sub(0, leading);
+  simplify(rows, {&row_strides, 1});
+  kernels::Image image{type.dtype(), rank == 4 ? shape[0] : 1, rank == 4 ? shape[1] : rows[0],
+                       rank >= 4 ? shape[rank - 2] : 1, shape.back()};
+  if (rows.size() > 1 || (image.channels > 1 && strides.back() != image.element_size())) return {};
+  image.pixel_stride = image.width > 1 ? strides[rank - 2] : rows[0] > 1 ? row_strides[0] : image.pixel_bytes();
+  image.row_stride = rows[0] > 1 ? row_strides[0] : image.width * image.pixel_stride;
+  if (image.pixel_stride <= 0 || image.row_stride <= 0) return {};
+  return image;
+}
+
+kernels::Rounding rounding_for(const Element& element) {
+  if (!element.quantized()) return {};
+  const auto [lo, hi] = range_of(element.dtype());
+  const int32_t zero = element.zero_point();
+  return {ir::step_factor(element.scale()), static_cast<float>(lo - zero), static_cast<float>(hi - zero), zero};
+}
+
+}  // namespace dunnock::cpu

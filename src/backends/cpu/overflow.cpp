@@ -1,0 +1,67 @@
+#include "backends/cpu/overflow.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "ir/evaluate.hpp"
+
+namespace dunnock::cpu {
+namespace {
+
+constexpr double kLimit = 2147483647;
+
+/// The furthest that a stored value can be from its zero point.
+double reach_of(const Element& element) {
+  const auto [lo, hi] = range_of(element.dtype());
+  const auto [least, most] = std::ranges::minmax(element.quantization()->zero_points);
+  return static_cast<double>(std::max(hi - least, most - lo));
+}
+
+bool prove(const Graph& graph, const Node& node) {
+  const ir::Type& weights = graph.type(node.inputs[1]);
+  const double data_reach = reach_of(graph.type(node.inputs[0]).element);
+  const double weight_reach = reach_of(weights.element);
+  const std::vector<int32_t>& zero_points = weights.element.quantization()->zero_points;
+  // The kernels hold weights, less their zero point, in 16 bits.
+  if (!is_byte(weights.dtype()) && std::ranges::any_of(zero_points, [](int32_t zero) { return zero != 0; }))
+    return false;
+  const auto* matmul = std::get_if<ir::MatMul>(&node.op);
+  const int64_t channels = graph.type(node.output).shape.back();
+  const int64_t depth = matmul ? graph.type(node.inputs[0]).shape.back() : weights.shape.sub(1).elements();
+  double bias = 0;
+  if (node.inputs.size() == 3 && graph.constant(node.inputs[2])) {
+    const Tensor stored = graph.load(node.inputs[2]);
+    const Tensor numbers = ir::convert(stored, stored.dtype(), DType::f64);
+    for (const double number : numbers.values<double>()) bias = std::max(bias, std::abs(number));
+  }
+  if (static_cast<double>(depth) * data_reach * weight_reach + bias <= kLimit) return true;
+  if (!graph.constant(node.inputs[1])) return false;
+
+  Quantization unit = *weights.element.quantization();
+  std::fill(unit.scales.begin(), unit.scales.end(), 1.0F);
+  const Tensor steps = ir::convert(graph.load(node.inputs[1]), Element(weights.dtype(), unit), DType::f32);
+  const std::span<const float> values = steps.values<const float>();
+  const bool k_major = matmul && !matmul->transpose_b;
+  std::vector<double> totals(values.size() / depth);
+  for (int64_t i = 0; i < std::ssize(values); ++i)
+    totals[k_major ? i / (depth * channels) * channels + i % channels : i / depth] += std::abs(values[i]);
+  return *std::max_element(totals.begin(), totals.end()) * data_reach + bias <= kLimit;
+}
+
+}  // namespace
+
+bool OverflowCheck::fits(const Graph& graph, const Node& node) {
+  if (!graph.constant(node.inputs[1])) return prove(graph, node);
+  Digester digester;
+  digester.add(graph.type(node.inputs[0]).element)
+      .add(graph.type(node.output).shape.back())
+      .add(ir::digest_of(node.op));
+  for (const ValueId value : std::span(node.inputs).subspan(1)) {
+    digester.add(graph.type(value)).add(graph.constant(value) ? graph.constant(value)->digest() : Digest{});
+  }
+  const std::lock_guard lock(mutex_);
+  const auto found = answers_.find(digester.finish());
+  return (found != answers_.end() ? found : answers_.emplace(digester.finish(), prove(graph, node)).first)->second;
+}
+
+}  // namespace dunnock::cpu

@@ -1,0 +1,22 @@
+// Proves that a product's integer sums fit the 32 bits that the kernels keep them in.
+#pragma once
+
+#include <mutex>
+#include <unordered_map>
+
+#include "backends/cpu/lowering.hpp"
+
+namespace dunnock::cpu {
+
+/// It remembers its answers, so that a new plan does not read the weights again.
+class OverflowCheck {
+ public:
+  /// For a node that has integer sums. Sums may wrap on the way, so long as the true total fits.
+  bool fits(const Graph& graph, const Node& node);
+
+ private:
+  std::mutex mutex_;
+  std::unordered_map<Digest, bool, Digest::Hash> answers_;
+};
+
+}  // namespace dunnock::cpu

@@ -1,0 +1,121 @@
+// Rewrites that bring a graph into the forms that the kernels have.
+#include <algorithm>
+
+#include "backends/cpu/lowering.hpp"
+#include "ir/quantized.hpp"
+#include "rewrite/retype.hpp"
+#include "rewrite/rules.hpp"
+
+namespace dunnock::cpu {
+namespace {
+
+using ir::Value;
+using ir::Values;
+using rewrite::Site;
+
+/// An element's scales or zero points, shaped to broadcast over a tensor of `rank`.
+template <class T>
+Value per_channel(Graph& graph, const std::vector<T>& list, const Quantization& q, int64_t rank) {
+  Shape shape = Shape::filled(rank, 1);
+  if (!q.per_tensor()) shape[q.axis] = std::ssize(list);
+  return ops::reshape(ops::constant(graph, list), shape);
+}
+
+/// Conversions that the kernels have no loop for, as arithmetic: scales per channel, and wide integers.
+Value spell_out_conversion(const ir::Elementwise& op, const Site& site) {
+  const Value x = site.operand(0);
+  const Element& to = site.result().element();
+  if (op.fn != Fn::convert) return {};
+  if (const Quantization* q = x.element().quantization(); q && !is_native(x.element())) {
+    const Value zero_points = ops::convert(per_channel(x.graph(), q->zero_points, *q, x.rank()), DType::i64);
+    const Value steps = ops::convert(ops::bitcast(x, x.dtype()), DType::i64) - zero_points;
+    return ops::convert(ops::convert(steps, DType::f32) * per_channel(x.graph(), q->scales, *q, x.rank()), to);
+  }
+  const Quantization* q = to.quantization();
+  if (q == nullptr || (is_native(to) && x.dtype() != DType::f64)) return {};
+  std::vector<float> factors(q->scales.size());
+  std::transform(q->scales.begin(), q->scales.end(), factors.begin(), ir::step_factor);
+  const Value steps =
+      ops::unary(Fn::round, ops::convert(x, DType::f32) * per_channel(x.graph(), factors, *q, x.rank()));
+  const Value zero_points = ops::convert(per_channel(x.graph(), q->zero_points, *q, x.rank()), DType::f64);
+  return ops::bitcast(ops::convert(ops::convert(steps, DType::f64) + zero_points, to.dtype()), to);
+}
+
+/// Constants as the kernels take them: float32 beside floats, and a bias of plain int32 beside integer sums.
+Value expand_constants(const Site& site) {
+  const bool product = rewrite::is_product(site.result());
+  if (!product && !std::holds_alternative<ir::Elementwise>(site.op())) return {};
+  Values operands = site.operands();
+  const bool integer = product && operands[0].element().quantized();
+  bool changed = false;
+  for (size_t i = integer ? 2 : 0; i < operands.size(); ++i) {
+    const Value before = operands[i];
+    if (integer) {
+      operands[i] = ops::convert(ops::bitcast(before, before.dtype()), DType::i32);
+    } else if (before.constant() && (product || (before.element().quantized() && !is_native(before.element())))) {
+      operands[i] = ops::convert(before, DType::f32);
+    }
+    changed = changed || operands[i] != before;
+  }
+  return changed ? site.with(site.op(), operands) : Value();
+}
+
+/// The depthwise kernel has one input for each output, and pads only with zeros.
+Value plain_depthwise(const ir::Conv& op, const Site& site) {
+  Values operands = site.operands();
+  const int64_t multiplier = operands[1].dim(0) / op.groups;
+  // With many outputs for each input, a group fills the vectors of the dense kernel.
+  constexpr int64_t kDenseMultiplier = 16;
+  if (op.groups == 1 || operands[1].dim(3) != 1 || multiplier >= kDenseMultiplier ||
+      (multiplier == 1 && op.padding == PadMode::constant))
+    return {};
+  Value& x = operands[0];
+  ir::Conv plain{op.window, op.groups * multiplier};
+  if (op.padding != PadMode::constant) {
+    x = ops::pad(x, {0, op.window[0].before, op.window[1].before, 0}, {0, op.window[0].after, op.window[1].after, 0},
+                 op.padding);
+    for (Window& window : plain.window) window.before = window.after = 0;
+  }
+  x = ops::reshape(ops::broadcast_to(ops::unsqueeze(x, {-1}), x.shape() + Shape{multiplier}),
+                   x.shape().sub(0, 3) + Shape{plain.groups});
+  return site.with(plain, operands);
+}
+
+/// A reduction takes one run of axes.
+Value gather_reduced_axes(const ir::Reduce& op, const Site& site) {
+  const Value x = site.operand(0);
+  Shape order;
+  bool scattered = false;
+  for (int64_t axis = 0; axis < op.axes.back(); ++axis) {
+    if (std::find(op.axes.begin(), op.axes.end(), axis) != op.axes.end()) continue;
+    order.push_back(axis);
+    scattered = scattered || (axis > op.axes[0] && x.dim(axis) != 1);
+  }
+  if (!scattered) return {};
+  ir::Reduce moved{op.kind};
+  for (const int64_t axis : op.axes) {
+    moved.axes.push_back(std::ssize(order));
+    order.push_back(axis);
+  }
+  while (std::ssize(order) < x.rank()) order.push_back(std::ssize(order));
+  return ops::reshape(site.with(moved, {ops::transpose(x, order)}), site.result().shape());
+}
+
+constexpr std::array kRules{
+    DUNNOCK_RULE(rewrite::drop_identity), DUNNOCK_RULE(spell_out_conversion), DUNNOCK_RULE(expand_constants),
+    DUNNOCK_RULE(plain_depthwise),        DUNNOCK_RULE(gather_reduced_axes),
+};
+
+}  // namespace
+
+Graph prepare(Graph graph, const kernels::Kernels& kernels) {
+  graph = rewrite::retype(std::move(graph), [&](const Element& element) {
+    if (!element.per_tensor() || !is_byte(element.dtype()) || element.dtype() == kernels.byte_type) return element;
+    const int64_t shift = range_of(kernels.byte_type).lo - range_of(element.dtype()).lo;
+    return Element(kernels.byte_type, element.scale(), static_cast<int32_t>(element.zero_point() + shift));
+  });
+  rewrite::Ledger unlimited;
+  return rewrite::apply_rules(std::move(graph), kRules, unlimited);
+}
+
+}  // namespace dunnock::cpu

@@ -1,0 +1,199 @@
+#include "backends/cpu/schedule.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+namespace dunnock::cpu {
+namespace {
+
+using kernels::Range;
+
+// The model's figures, in nanoseconds. They are a desktop core's, and only their proportions matter.
+constexpr double kCall = 40;
+constexpr double kBarrier = 350;
+constexpr double kWakeUp = 1500;
+constexpr double kLeastCall = 1200;          // so that calls cost a few percent at most
+constexpr double kPerNearByte = 1.0 / 250;   // from the second-level cache, of what prefetching does not hide
+constexpr double kPerFarByte = 1.0 / 50;     // from beyond it
+constexpr double kPerSharedByte = 1.0 / 25;  // from another core
+/// Longer groups repeat too many rows between threads, and take too long to weigh.
+constexpr size_t kLongestGroup = 12;
+
+/// How much of the second-level cache a working set can count on.
+double near_cache_bytes() {
+  constexpr double kUsualSize = 512 << 10;  // for a system that does not say
+  static const auto size = static_cast<double>(sysconf(_SC_LEVEL2_CACHE_SIZE));
+  return (size > 0 ? size : kUsualSize) * 0.6;
+}
+
+struct Choice {
+  Group group;
+  double cost = std::numeric_limits<double>::infinity();
+};
+
+class Scheduler {
+ public:
+  Scheduler(const Steps& steps, const std::vector<Usage>& usage, int threads)
+      : steps_(steps), usage_(usage), threads_(threads), needed_(usage.size()) {}
+
+  /// The best way to run the first n steps ends in `best[n].group`.
+  std::pair<std::vector<Group>, double> run() {
+    best_.assign(steps_.list.size() + 1, {});
+    best_[0].cost = 0;
+    for (size_t last = 0; last < steps_.list.size(); ++last) {
+      weigh_alone(last);
+      for (const int strips : {static_cast<int>(std::min<int64_t>(threads_, op(last).rows)), 1}) {
+        weigh_groups(last, strips);
+        if (strips == 1) break;
+      }
+    }
+    std::vector<Group> groups;
+    for (size_t end = steps_.list.size(); end > 0; end = best_[end].group.first) groups.push_back(best_[end].group);
+    std::reverse(groups.begin(), groups.end());
+    return {std::move(groups), best_.back().cost};
+  }
+
+ private:
+  const kernels::Operator& op(size_t step) const { return *steps_.list[step].op; }
+
+  double bytes_of(size_t step, size_t operand) const {
+    const kernels::Access& access = op(step).access[operand];
+    const Storage& storage = steps_.storages[steps_.list[step].operands[operand].storage];
+    if (storage.kind == Storage::Kind::constant) return 0;
+    return static_cast<double>(access.rows > 0 ? std::min<size_t>(access.rows * access.bytes, storage.bytes)
+                                               : storage.bytes);
+  }
+
+  /// Writing a group's result whole and reading it back, and waiting for the other threads.
+  double boundary_cost(const Group& group) const {
+    const double bytes = bytes_of(group.last, 0) / group.tasks();
+    return bytes * (bytes > near_cache_bytes() / 2 ? 2 * kPerFarByte : kPerNearByte) +
+           (group.tasks() > 1 ? kBarrier : 0);
+  }
+
+  /// What is read from other cores when a step is not split by rows, as its neighbours most likely are.
+  double sharing_cost(size_t step, int strips) const {
+    double bytes = 0;
+    for (size_t i = 0; i < steps_.list[step].operands.size(); ++i) bytes += bytes_of(step, i) * (i == 0 ? 0.5 : 1);
+    return bytes * (1.0 / strips - 1.0 / threads_) * kPerSharedByte;
+  }
+
+  void offer(const Group& group, double cost) {
+    cost += best_[group.first].cost + boundary_cost(group);
+    if (cost < best_[group.last + 1].cost) best_[group.last + 1] = {group, cost};
+  }
+
+  void weigh_alone(size_t step) {
+    const kernels::Operator& alone = op(step);
+    const auto largest = [](int64_t total, int count) {
+      return static_cast<double>(ceil_div(total, count)) / static_cast<double>(total);
+    };
+    for (int strips = 1; strips <= std::min<int64_t>(threads_, alone.rows); ++strips) {
+      for (const int shares : {1, static_cast<int>(std::min<int64_t>(threads_ / strips, alone.parts))}) {
+        const double share = largest(alone.parts, shares);
+        const double work =
+            alone.nanoseconds * largest(alone.rows, strips) + static_cast<double>(alone.weight_bytes) * kPerFarByte;
+        offer({step, step, strips, shares}, kCall + work * share + sharing_cost(step, strips));
+      }
+    }
+  }
+
+  /// Grows a group backwards from its last step, following the rows that its middle strip needs.
+  void weigh_groups(size_t last, int strips) {
+    if (steps_.list[last].results > 1) return;
+    double work = 0;
+    double weights = 0;
+    double refetched = 0;  // of weights, if they are read again for each band
+    double inner = 0;      // bytes that pass from step to step
+    double rings = 0;
+    size_t must_reach = last;
+    for (size_t step = last + 1; step-- > 0 && last - step < kLongestGroup;) {
+      const Step& current = steps_.list[step];
+      const Usage& result = usage_[current.operands[0].storage];
+      if (step < last && (result.rows == 0 || result.last > last || current.results > 1)) break;
+      const Range rows =
+          step == last ? share_of(op(last).rows, strips, strips / 2) : needed_[current.operands[0].storage];
+      for (size_t i = 1; i < current.operands.size(); ++i) {
+        const int32_t storage = current.operands[i].storage;
+        if (usage_[storage].rows == 0) continue;
+        const Range more = rows_needed(current, i, rows);
+        Range& needed = needed_[storage];
+        needed = usage_[storage].last == step
+                     ? more
+                     : Range{std::min(needed.first, more.first), std::max(needed.end, more.end)};
+      }
+      const auto count = static_cast<double>(rows.size());
+      const auto band = static_cast<double>(band_rows(*current.op));
+      const auto own_weights = static_cast<double>(current.op->weight_bytes);
+      work +=
+          current.op->nanoseconds * count / static_cast<double>(current.op->rows) + own_weights * kPerFarByte + kCall;
+      weights += own_weights;
+      refetched += (std::ceil(count / band) - 1) * (own_weights + kCall / kPerNearByte / 4);
+      if (step == last) continue;
+      const auto stride = static_cast<double>(result.stride);
+      inner += count * stride;
+      rings += std::min(count, 2 * band + 2) * stride;
+      must_reach = std::min(must_reach, result.first);
+      if (must_reach < step) continue;
+      const double shared = sharing_cost(step, strips) / 2 + sharing_cost(last, strips) / 2;
+      const bool near = rings + weights <= near_cache_bytes();
+      offer({step, last, strips, 1, false},
+            work + shared + (near ? refetched * kPerNearByte : (refetched + inner / 2) * kPerFarByte));
+      if (strips > 1)
+        offer({step, last, strips, 1, true},
+              work + shared + inner * (inner > near_cache_bytes() ? 2 * kPerFarByte : kPerNearByte));
+    }
+  }
+
+  const Steps& steps_;
+  const std::vector<Usage>& usage_;
+  int threads_;
+  std::vector<Choice> best_;
+  std::vector<Range> needed_;  // by storage
+};
+
+}  // namespace
+
+std::vector<Usage> usage_of(const Steps& steps) {
+  std::vector<Usage> usage(steps.storages.size());
+  for (size_t index = 0; index < steps.list.size(); ++index) {
+    const Step& step = steps.list[index];
+    for (size_t i = 0; i < step.operands.size(); ++i) {
+      const auto [id, offset] = step.operands[i];
+      const kernels::Access& access = step.op->access[i];
+      const Storage& storage = steps.storages[id];
+      Usage& use = usage[id];
+      const bool by_rows =
+          storage.kind == Storage::Kind::arena && std::cmp_equal(access.rows * access.stride, storage.bytes) &&
+          offset + access.bytes <= access.stride && access.rows <= std::numeric_limits<int32_t>::max() &&
+          (i == 0 || id != step.operands[0].storage);
+      use = {std::min(use.first, index), index, by_rows && (use.rows < 0 || use.rows == access.rows) ? access.rows : 0,
+             access.stride};
+    }
+  }
+  return usage;
+}
+
+int64_t band_rows(const kernels::Operator& op) {
+  const double worth_a_call = kLeastCall * static_cast<double>(op.rows) / std::max(op.nanoseconds, 1.0);
+  return std::min(round_up(static_cast<int64_t>(worth_a_call) + 1, op.efficient_rows), op.rows);
+}
+
+std::vector<Group> schedule(const Steps& steps, const std::vector<Usage>& usage, int threads) {
+  double work = 0;
+  for (const Step& step : steps.list)
+    work += step.op->nanoseconds + static_cast<double>(step.op->weight_bytes) * kPerFarByte;
+  std::pair<std::vector<Group>, double> best{{}, std::numeric_limits<double>::infinity()};
+  // Fewer threads are only worth weighing while they could beat the best even if they shared the work perfectly.
+  for (; threads >= 1 && work / threads < best.second; threads /= 2) {
+    auto candidate = Scheduler(steps, usage, threads).run();
+    candidate.second += kWakeUp * std::log2(threads);
+    if (candidate.second < best.second) best = std::move(candidate);
+  }
+  return std::move(best.first);
+}
+
+}  // namespace dunnock::cpu

@@ -1,0 +1,32 @@
+// The process's worker threads. Any number of callers may use them at once, and they survive `fork`.
+#pragma once
+
+#include <cstddef>
+#include <span>
+
+namespace dunnock {
+
+/// The cores that the process may use, by its affinity and its container's quota.
+int available_cores();
+
+/// Work in phases. A phase starts when every task of the one before it has ended.
+///
+/// Task `t` of a phase is meant for thread `t`, which so finds its last phase's data still in its cache. But any thread
+/// takes a task that is left waiting, so a thread that is late, or never comes, holds nobody up.
+class Job {
+ public:
+  /// The number of tasks in each phase, which is at least 1 and at most the number of threads.
+  virtual std::span<const int> phases() const = 0;
+  virtual void run(size_t phase, int task) const noexcept = 0;
+
+ protected:
+  ~Job() = default;
+};
+
+constexpr int kMostThreads = 64;
+
+/// Runs the job on the calling thread and on up to `threads - 1` workers, which are woken once for the whole of it.
+/// Denormal numbers are taken as zero meanwhile, because they are many times slower.
+void run_job(const Job& job, int threads);
+
+}  // namespace dunnock

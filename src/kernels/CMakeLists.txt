@@ -1,0 +1,33 @@
+dunnock_layer(kernels USES base SOURCES
+  conv.cpp depthwise.cpp levels.cpp map.cpp movement.cpp operator.cpp packing.cpp plane.cpp reduction.cpp sampling.cpp
+  space.cpp)
+# These have plain loops over whole tensors, which only -O3 vectorises.
+set_source_files_properties(map.cpp packing.cpp plane.cpp reduction.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
+
+# dunnock_level(NAME SOURCES ... FLAGS ...): the files of vector/, compiled for one instruction-set level.
+function(dunnock_level name)
+  cmake_parse_arguments(arg "" "" "SOURCES;FLAGS" ${ARGN})
+  add_library(dunnock_${name} OBJECT ${arg_SOURCES})
+  target_link_libraries(dunnock_${name} PRIVATE dunnock_base)
+  dunnock_use_headers(dunnock_${name} hwy/highway.h)
+  # Kernels read memory as whatever type suits them, and are only worth having when they are optimized.
+  target_compile_options(dunnock_${name} PRIVATE -O2 -fno-strict-aliasing $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized> ${arg_FLAGS})
+  target_compile_definitions(dunnock_${name} PRIVATE DUNNOCK_LEVEL=${name} HWY_COMPILE_ONLY_STATIC HWY_DISABLE_PCLMUL_AES)
+  target_sources(dunnock_kernels PRIVATE $<TARGET_OBJECTS:dunnock_${name}>)
+endfunction()
+
+set(whole vector/others.cpp vector/products.cpp)
+set(extension vector/products.cpp)
+dunnock_level(portable SOURCES ${whole} FLAGS -DHWY_BASELINE_TARGETS=HWY_SCALAR)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  set(avx2 -mavx2 -mfma -mf16c -mbmi -mbmi2)
+  set(avx512 ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
+  dunnock_level(avx2 SOURCES ${whole} FLAGS ${avx2})
+  dunnock_level(avxvnni SOURCES ${extension} FLAGS ${avx2} -mavxvnni)
+  dunnock_level(avx512 SOURCES ${whole} FLAGS ${avx512})
+  dunnock_level(avx512vnni SOURCES ${extension} FLAGS ${avx512} -mavx512vnni)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  # Highway marks its functions as needing the crypto extension. The kernels use none of it.
+  dunnock_level(neon SOURCES ${whole} FLAGS -march=armv8-a+crypto)
+  dunnock_level(neondot SOURCES ${extension} FLAGS -march=armv8.2-a+crypto+dotprod)
+endif()

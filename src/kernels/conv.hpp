@@ -1,0 +1,45 @@
+// Convolutions. A matrix product is a dense one with a window of 1 x 1.
+#pragma once
+
+#include <array>
+#include <memory>
+
+#include "kernels/packing.hpp"
+
+namespace dunnock::kernels {
+
+/// The operands are (result, input, packed weights, optional residual). The residual has the result's size.
+struct ConvSpec {
+  Image input, result;
+  std::array<Window, 2> window;
+  PadMode padding = PadMode::constant;
+  int32_t input_zero_point = 0;
+  /// For byte products, what `byte_zero_point` gives.
+  int32_t weight_zero_point = 0;
+  /// Its strides are filled in from the images.
+  OutputStage stage;
+  Image residual{};
+
+  bool has_residual() const { return stage.residual_channels > 0; }
+  /// The pattern of 32 bits that is real zero throughout, when the input is staged for this arithmetic.
+  uint32_t zero_pattern(Arithmetic arithmetic) const;
+  /// Sets what the two kinds of operator have in common, and returns the stage with its strides.
+  OutputStage describe(Operator& op, bool windowed) const;
+};
+
+/// How the weights of this dense convolution are packed.
+GemmPacking packing_for(const Kernels& kernels, Arithmetic arithmetic, const ConvSpec& spec);
+
+std::unique_ptr<Operator> make_conv(const Kernels& kernels, const GemmPacking& packing, const ConvSpec& spec);
+
+/// One output channel for each input channel. It takes only constant padding.
+std::unique_ptr<Operator> make_depthwise(const Kernels& kernels, const DepthwisePacking& packing, const ConvSpec& spec);
+
+/// Runs `inner` once for each group of a convolution or matrix of a batch. `offsets` has, for each, how far every
+/// operand is moved. The repeats multiply the parts.
+std::unique_ptr<Operator> make_repeated(std::unique_ptr<Operator> inner, std::vector<int64_t> offsets);
+
+/// For the names of operators.
+std::string name_of(Arithmetic arithmetic);
+
+}  // namespace dunnock::kernels

@@ -1,0 +1,114 @@
+// Finds out which levels the processor can run.
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <string_view>
+#include <vector>
+
+#include "base/text.hpp"
+#include "kernels/table.hpp"
+
+#if defined(__x86_64__)
+#include <cpuid.h>
+#elif defined(__aarch64__)
+#include <sys/auxv.h>
+#endif
+
+namespace dunnock::kernels {
+
+// A full level fills a whole table. An extension replaces the integer products of the level that it extends.
+#define DUNNOCK_DECLARE_LEVEL(level) \
+  namespace level {                  \
+  void add_products(Kernels&);       \
+  void add_others(Kernels&);         \
+  }
+DUNNOCK_DECLARE_LEVEL(portable)
+DUNNOCK_DECLARE_LEVEL(avx2)
+DUNNOCK_DECLARE_LEVEL(avxvnni)
+DUNNOCK_DECLARE_LEVEL(avx512)
+DUNNOCK_DECLARE_LEVEL(avx512vnni)
+DUNNOCK_DECLARE_LEVEL(neon)
+DUNNOCK_DECLARE_LEVEL(neondot)
+#undef DUNNOCK_DECLARE_LEVEL
+
+namespace {
+
+struct Level {
+  const char* name;
+  bool (*supported)();
+  std::vector<void (*)(Kernels&)> parts;
+};
+
+#if defined(__x86_64__)
+
+bool cpuid_bit(unsigned leaf, unsigned subleaf, size_t word, unsigned bit) {
+  std::array<unsigned, 4> words{};
+  return __get_cpuid_count(leaf, subleaf, words.data(), &words[1], &words[2], &words[3]) != 0 &&
+         (words[word] >> bit & 1U) != 0;
+}
+
+// The compiler's checks also ask whether the operating system saves the wide registers.
+bool has_avx2() {
+  const bool f16c = cpuid_bit(1, 0, 2, 29);
+  return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi2") && f16c;
+}
+bool has_avxvnni() { return has_avx2() && cpuid_bit(7, 1, 0, 4); }
+bool has_avx512() {
+  return has_avx2() && __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
+         __builtin_cpu_supports("avx512vl");
+}
+bool has_avx512vnni() { return has_avx512() && __builtin_cpu_supports("avx512vnni"); }
+
+#elif defined(__aarch64__)
+
+bool has_dot_product() { return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0; }
+
+#endif
+
+bool always() { return true; }
+
+std::vector<Level> built_levels() {
+  return {
+    {"portable", always, {portable::add_others, portable::add_products}},
+#if defined(__x86_64__)
+        {"avx2", has_avx2, {avx2::add_others, avx2::add_products}},
+        {"avxvnni", has_avxvnni, {avx2::add_others, avx2::add_products, avxvnni::add_products}},
+        {"avx512", has_avx512, {avx512::add_others, avx512::add_products}},
+        {"avx512vnni", has_avx512vnni, {avx512::add_others, avx512::add_products, avx512vnni::add_products}},
+#elif defined(__aarch64__)
+        {"neon", always, {neon::add_others, neon::add_products}},
+        {"neondot", has_dot_product, {neon::add_others, neon::add_products, neondot::add_products}},
+#endif
+  };
+}
+
+}  // namespace
+
+std::span<const Kernels> available_levels() {
+  static const std::vector<Kernels> tables = [] {
+    std::vector<Kernels> found;
+    for (const Level& level : built_levels()) {
+      if (!level.supported()) continue;
+      found.push_back({level.name});
+      for (const auto add : level.parts) add(found.back());
+    }
+    return found;
+  }();
+  return tables;
+}
+
+const Kernels& best_level() {
+  const std::span<const Kernels> available = available_levels();
+  const char* cap = std::getenv("DUNNOCK_ISA");  // NOLINT(concurrency-mt-unsafe): the library never sets any
+  if (cap == nullptr || *cap == '\0') return available.back();
+  const std::vector<Level> built = built_levels();
+  const Kernels* best = available.data();
+  for (const Level& level : built) {
+    for (const Kernels& table : available) best = std::string_view(table.name) == level.name ? &table : best;
+    if (std::string_view(cap) == level.name) return *best;
+  }
+  fail<InputError>("DUNNOCK_ISA is '{}', and must be one of {}", cap,
+                   join(built, ", ", [](const Level& level) { return level.name; }));
+}
+
+}  // namespace dunnock::kernels

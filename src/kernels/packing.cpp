@@ -1,0 +1,201 @@
+#include "kernels/packing.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include "base/numbers.hpp"
+#include "kernels/plane.hpp"
+
+namespace dunnock::kernels {
+namespace {
+
+constexpr int32_t kUnsignedOffset = 128;
+
+template <class T>
+T entry(const std::vector<T>& list, int64_t channel) {
+  return list.empty() ? T{} : list[list.size() == 1 ? 0 : channel];
+}
+
+template <class T>
+T read(const std::byte* from) {
+  T value;
+  std::memcpy(&value, from, sizeof value);
+  return value;
+}
+
+template <class T>
+void write(std::byte* to, T value) {
+  std::memcpy(to, &value, sizeof value);
+}
+
+template <class F>
+void with_integer(DType dtype, F f) {
+  dtype == DType::i8 ? f(int8_t{}) : dtype == DType::u8 ? f(uint8_t{}) : f(int16_t{});
+}
+
+/// Writes a channel's entries in the two arrays at the head of a panel or block. `sum` is that of its weights, less
+/// their zero point: the kernels multiply the data as it is stored, so the bias takes away the data's zero point.
+void write_head(std::byte* lane, int64_t array_bytes, const Weights& weights, const ChannelData& data, int64_t channel,
+                int32_t sum) {
+  const uint32_t bias = weights.bias ? read<uint32_t>(weights.bias + channel * kLaneBytes) : 0;
+  write(lane, bias - static_cast<uint32_t>(sum) * static_cast<uint32_t>(data.input_zero_point));
+  write(lane + array_bytes, entry(data.factors, channel));
+}
+
+/// Copies a run of weights, less `offset`, and returns their sum.
+template <class From, class To>
+int32_t convert_run(const std::byte* from, int64_t stride, int64_t count, int32_t offset, To* to) {
+  uint32_t sum = 0;
+  const auto convert = [&](int64_t step) {
+    for (int64_t i = 0; i < count; ++i) sum += to[i] = static_cast<To>(read<From>(from + i * step) - offset);
+  };
+  stride == sizeof(From) ? convert(sizeof(From)) : convert(stride);
+  return static_cast<int32_t>(sum);
+}
+
+}  // namespace
+
+int32_t byte_zero_point(DType weights, std::span<const int32_t> zero_points) {
+  return zero_points[0] - (weights == DType::u8 ? kUnsignedOffset : 0);
+}
+
+Arithmetic choose_arithmetic(const Kernels& kernels, DType input, DType weights,
+                             std::span<const int32_t> weight_zero_points) {
+  if (input == DType::f32) return Arithmetic::floats;
+  const bool one_zero_point =
+      std::ranges::adjacent_find(weight_zero_points, std::not_equal_to<>()) == weight_zero_points.end();
+  // At a zero point of -128 a weight can be 255, which is not the sum of two int8s.
+  const bool fits = is_byte(input) && is_byte(weights) && one_zero_point &&
+                    byte_zero_point(weights, weight_zero_points) > -kUnsignedOffset;
+  return fits && kernels.products_for(Arithmetic::bytes).gemm ? Arithmetic::bytes : Arithmetic::words;
+}
+
+GemmPacking::GemmPacking(const Kernels& kernels, Arithmetic arithmetic, int64_t channels, int64_t segments,
+                         int64_t length)
+    : arithmetic_(arithmetic),
+      lanes_(kernels.lanes),
+      channels_(channels),
+      segments_(segments),
+      length_(length),
+      segment_bytes_(ceil_div(length, group_of(arithmetic)) * kLaneBytes) {
+  // As few panels as can be, of even widths, so that the last is not left too narrow to keep the multipliers busy.
+  const int64_t vectors = ceil_div(channels, lanes_);
+  panel_channels_ = ceil_div(vectors, ceil_div(vectors, kernels.panel_vectors)) * lanes_;
+  panels_ = ceil_div(channels, panel_channels_);
+}
+
+int64_t GemmPacking::bytes() const { return round_up(channels_, lanes_) * channel_bytes(); }
+
+void GemmPacking::pack(const Weights& weights, const ChannelData& data, int64_t first_channel, int64_t panel,
+                       std::byte* packed, std::byte* scratch) const {
+  const int64_t row_bytes = segments_ * segment_bytes_;
+  const Range channels = channels_of(panel);
+  const int64_t array_bytes = round_up(channels.size(), lanes_) * kLaneBytes;
+  std::byte* head = packed + offset_of(panel);
+  if (channels.size() % lanes_ != 0) std::memset(head, 0, array_bytes / kLaneBytes * channel_bytes());
+  Plane source{const_cast<std::byte*>(weights.data) + channels.first * weights.channel_stride, weights.k_stride,
+               weights.channel_stride};
+  for (int64_t i = 0; i < channels.size(); ++i) {
+    const int64_t channel = first_channel + channels.first + i;
+    int64_t sum = 0;
+    const auto convert = [&]<class From, class To>(From, To) {
+      const int32_t zero_point = entry(data.weight_zero_points, channel);
+      const int32_t offset = sizeof(To) == 2 ? zero_point : std::is_unsigned_v<From> ? kUnsignedOffset : 0;
+      for (int64_t segment = 0; segment < segments_; ++segment) {
+        std::byte* to = scratch + i * row_bytes + segment * segment_bytes_;
+        write(to + segment_bytes_ - kLaneBytes, int32_t{0});
+        sum += convert_run<From>(source.data + i * weights.channel_stride + segment * length_ * weights.k_stride,
+                                 weights.k_stride, length_, offset, reinterpret_cast<To*>(to));
+      }
+      sum -= (zero_point - offset) * segments_ * length_;
+    };
+    if (arithmetic_ == Arithmetic::words) with_integer(weights.dtype, [&](auto from) { convert(from, int16_t{}); });
+    if (arithmetic_ == Arithmetic::bytes) with_integer(weights.dtype, [&](auto from) { convert(from, int8_t{}); });
+    write_head(head + i * kLaneBytes, array_bytes, weights, data, channel, static_cast<int32_t>(sum));
+  }
+  if (arithmetic_ != Arithmetic::floats) source = {scratch, kLaneBytes, row_bytes};
+  copy_plane({head + 2 * array_bytes, array_bytes, kLaneBytes}, source, row_bytes / kLaneBytes, channels.size(),
+             kLaneBytes);
+}
+
+DepthwisePacking::DepthwisePacking(const Kernels& kernels, Arithmetic arithmetic, int64_t channels,
+                                   const std::array<Window, 2>& window, bool halved)
+    : arithmetic_(arithmetic),
+      lanes_(kernels.lanes),
+      channels_(channels),
+      rows_(window[0].size),
+      columns_(window[1].size),
+      stride_(window[0].stride),
+      groups_(ceil_div(rows_, group_of(arithmetic))),
+      sets_(window[0].dilation == 1 ? (groups_ * group_of(arithmetic) - rows_) / stride_ + 1 : 1),
+      halves_(halved ? 2 : 1) {}
+
+bool DepthwisePacking::uses(int64_t set, int64_t group) const {
+  const int64_t size = group_of(arithmetic_);
+  return set * stride_ < (group + 1) * size && set * stride_ + rows_ > group * size;
+}
+
+int64_t DepthwisePacking::bytes() const { return ceil_div(channels_, lanes_) * block_bytes(); }
+
+void DepthwisePacking::pack(const Weights& weights, const ChannelData& data, std::byte* packed) const {
+  const int64_t group = group_of(arithmetic_);
+  const int64_t vector_bytes = lanes_ * kLaneBytes;
+  // Where each tap goes in a channel's lane of its block, for each set.
+  std::vector<int64_t> places;
+  for (int64_t set = 0; set < sets_; ++set) {
+    for (int64_t tap = 0; tap < rows_ * columns_; ++tap) {
+      const int64_t row = set * stride_ + tap / columns_;
+      places.push_back((2 + index_of(set, row / group, 0) + tap % columns_) * vector_bytes +
+                       row % group * (kLaneBytes / group));
+    }
+  }
+  std::memset(packed, 0, bytes());
+  for (int64_t channel = 0; channel < channels_; ++channel) {
+    std::byte* lane = packed + channel / lanes_ * block_bytes() + channel % lanes_ * kLaneBytes;
+    const int32_t zero_point = entry(data.weight_zero_points, channel);
+    uint32_t sum = 0;
+    for (int64_t tap = 0; tap < rows_ * columns_; ++tap) {
+      const std::byte* from = weights.data + channel * weights.channel_stride + tap * weights.k_stride;
+      int32_t value = 0;
+      if (arithmetic_ != Arithmetic::floats)
+        with_integer(weights.dtype, [&]<class T>(T) { value = read<T>(from) - zero_point; });
+      sum += value;
+      for (int64_t set = 0; set < sets_; ++set) {
+        std::byte* to = lane + places[set * rows_ * columns_ + tap];
+        if (arithmetic_ == Arithmetic::floats) write(to, read<float>(from));
+        if (arithmetic_ == Arithmetic::words) write(to, static_cast<int16_t>(value));
+        if (arithmetic_ == Arithmetic::bytes) write(to, static_cast<int8_t>(halves_ == 2 ? value / 2 : value));
+        if (halves_ == 2) write(to + columns_ * vector_bytes, static_cast<int8_t>(value - value / 2));
+      }
+    }
+    write_head(lane, vector_bytes, weights, data, channel, static_cast<int32_t>(sum));
+  }
+}
+
+Packer::Packer(const GemmPacking& packing, const Weights& weights, ChannelData data, std::vector<Matrix> matrices,
+               bool has_bias)
+    : packing_(packing), weights_(weights), data_(std::move(data)), matrices_(std::move(matrices)) {
+  name = "pack";
+  parts = packing.panels() * std::ssize(matrices_);
+  access.resize(has_bias ? 3 : 2);
+  scratch_bytes = packing.scratch_bytes();
+  nanoseconds = static_cast<double>(packing.bytes() * std::ssize(matrices_)) / 10;
+}
+
+void Packer::run(const Call& call) const {
+  pack(call.operands[1].data, access.size() == 3 ? call.operands[2].data : nullptr, call.parts, call.operands[0].data,
+       call.scratch);
+}
+
+void Packer::pack(const std::byte* weights, const std::byte* bias, Range share, std::byte* packed,
+                  std::byte* scratch) const {
+  for (int64_t part = share.first; part < share.end; ++part) {
+    const int64_t index = part / packing_.panels();
+    const Weights source{weights + matrices_[index].offset, weights_.dtype, weights_.channel_stride, weights_.k_stride,
+                         bias};
+    packing_.pack(source, data_, matrices_[index].first_channel, part % packing_.panels(),
+                  packed + index * packing_.bytes(), scratch);
+  }
+}
+
+}  // namespace dunnock::kernels

@@ -1,0 +1,119 @@
+// Weights in the order that the multiplying kernels read them, with all that can be worked out ahead of time.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "kernels/operator.hpp"
+
+namespace dunnock::kernels {
+
+/// What goes with the weights. Each list has one entry for all the channels, or one for each, or none.
+struct ChannelData {
+  std::vector<int32_t> weight_zero_points;
+  /// The multipliers for integer sums, or the slopes for floats.
+  std::vector<float> factors;
+  int32_t input_zero_point = 0;
+};
+
+/// Weights as [channel][k], with any strides in bytes: float32, int8, uint8 or int16. The bias is float32 or int32.
+struct Weights {
+  const std::byte* data;
+  DType dtype;
+  int64_t channel_stride, k_stride;
+  const std::byte* bias;
+};
+
+/// The best arithmetic for data of `input` and such weights.
+Arithmetic choose_arithmetic(const Kernels& kernels, DType input, DType weights,
+                             std::span<const int32_t> weight_zero_points);
+
+/// Byte products take the weights as int8. This is the zero point that they then have, which is the same for all.
+int32_t byte_zero_point(DType weights, std::span<const int32_t> zero_points);
+
+/// The weights of a dense product, in panels as GemmCall has them. K is `segments` runs of `length` elements.
+class GemmPacking {
+ public:
+  GemmPacking(const Kernels& kernels, Arithmetic arithmetic, int64_t channels, int64_t segments, int64_t length);
+
+  Arithmetic arithmetic() const { return arithmetic_; }
+  int64_t segments() const { return segments_; }
+  int64_t length() const { return length_; }
+  /// Of one segment of data, rounded up to whole lanes.
+  int64_t segment_bytes() const { return segment_bytes_; }
+  int64_t panels() const { return panels_; }
+  Range channels_of(int64_t panel) const {
+    return {panel * panel_channels_, std::min((panel + 1) * panel_channels_, channels_)};
+  }
+  int64_t offset_of(int64_t panel) const { return panel * panel_channels_ * channel_bytes(); }
+  int64_t bytes() const;
+
+  size_t scratch_bytes() const { return arithmetic_ == Arithmetic::floats ? 0 : panel_channels_ * channel_bytes(); }
+  /// `first_channel` is where these channels start in the bias and in the lists of `data`.
+  void pack(const Weights& weights, const ChannelData& data, int64_t first_channel, int64_t panel, std::byte* packed,
+            std::byte* scratch) const;
+
+  auto fields() const { return std::tie(arithmetic_, lanes_, channels_, panel_channels_, segments_, length_); }
+
+ private:
+  int64_t channel_bytes() const { return 2 * kLaneBytes + segments_ * segment_bytes_; }
+
+  Arithmetic arithmetic_;
+  int64_t lanes_, channels_, segments_, length_, segment_bytes_, panel_channels_, panels_;
+};
+
+/// The weights of a depthwise convolution, in blocks as DepthwiseCall has them. K is [row][column] of the window.
+///
+/// A lane covers a group of rows. If the last group has rows to spare, several output rows share the same staged
+/// groups, each with its own set of weights. Weights that need nine bits are the sum of two halves that need eight.
+class DepthwisePacking {
+ public:
+  DepthwisePacking(const Kernels& kernels, Arithmetic arithmetic, int64_t channels, const std::array<Window, 2>& window,
+                   bool halved);
+
+  Arithmetic arithmetic() const { return arithmetic_; }
+  int64_t groups() const { return groups_; }
+  int64_t sets() const { return sets_; }
+  int64_t halves() const { return halves_; }
+  /// Whether any row of the window falls in this group, for this set.
+  bool uses(int64_t set, int64_t group) const;
+  /// The vector that has the first column of that.
+  int64_t index_of(int64_t set, int64_t group, int64_t half) const {
+    return ((set * groups_ + group) * halves_ + half) * columns_;
+  }
+  int64_t block_bytes() const { return (2 + index_of(sets_, 0, 0)) * lanes_ * kLaneBytes; }
+  int64_t bytes() const;
+
+  void pack(const Weights& weights, const ChannelData& data, std::byte* packed) const;
+
+  auto fields() const { return std::tie(arithmetic_, lanes_, channels_, rows_, columns_, stride_, sets_, halves_); }
+
+ private:
+  Arithmetic arithmetic_;
+  int64_t lanes_, channels_, rows_, columns_, stride_, groups_, sets_, halves_;
+};
+
+/// (packed, weights, optional bias): packs the matrices of a dense product one after another. It is an operator so
+/// that weights which are only known at run time can be packed then. Its parts are the panels of all the matrices.
+class Packer final : public Operator {
+ public:
+  struct Matrix {
+    int64_t offset;         ///< Of its weights, in bytes.
+    int64_t first_channel;  ///< Its place in the bias and in the channel data.
+  };
+  /// Only the type and strides of `weights` count.
+  Packer(const GemmPacking& packing, const Weights& weights, ChannelData data, std::vector<Matrix> matrices,
+         bool has_bias);
+
+  void run(const Call& call) const override;
+  void pack(const std::byte* weights, const std::byte* bias, Range share, std::byte* packed, std::byte* scratch) const;
+
+ private:
+  GemmPacking packing_;
+  Weights weights_;
+  ChannelData data_;
+  std::vector<Matrix> matrices_;
+};
+
+}  // namespace dunnock::kernels

@@ -1,0 +1,177 @@
+#include "kernels/reduction.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+
+#include "base/numbers.hpp"
+#include "kernels/plane.hpp"
+#include "kernels/space.hpp"
+
+namespace dunnock::kernels {
+namespace {
+
+/// Results are made this many at a time. As columns, they are whole cache lines.
+constexpr int64_t kPartColumns = 64;
+
+class Reduce final : public Operator {
+ public:
+  Reduce(const Kernels& kernels, const ReduceSpec& spec) : kernels_(kernels), spec_(spec) {
+    name = to_string(spec.kind);
+    rows = spec.outer;
+    parts = ceil_div(spec.inner, kPartColumns);
+    in_stride_ = spec.length * spec.inner * static_cast<int64_t>(size_of(spec.input));
+    out_stride_ = spec.inner * static_cast<int64_t>(size_of(spec.result));
+    access = {{rows, out_stride_, out_stride_}, {rows, in_stride_, in_stride_}};
+    efficient_rows = spec.inner == 1 ? kPartColumns : 1;
+    const int64_t lanes =
+        spec.inner == 1 ? spec.length + 4 * kernels.lanes : spec.length * round_up(spec.inner, kernels.lanes);
+    nanoseconds = static_cast<double>(rows * lanes) * 3 / kernels.float_rate;
+  }
+
+  void run(const Call& call) const override {
+    const auto in = [&](int64_t row) { return call.operands[1].row(row, in_stride_); };
+    const auto out = [&](int64_t row) { return call.operands[0].row(row, out_stride_); };
+    const auto in_size = static_cast<int64_t>(size_of(spec_.input));
+    for (int64_t row = call.rows.first; row < call.rows.end; row += spec_.inner == 1 ? kPartColumns : 1) {
+      if (spec_.inner == 1) {
+        reduce(kernels_.reduce_lines, in(row), std::min(kPartColumns, call.rows.end - row), in_stride_, out(row));
+        continue;
+      }
+      for (int64_t column = call.parts.first * kPartColumns;
+           column < std::min(call.parts.end * kPartColumns, spec_.inner); column += kPartColumns) {
+        reduce(kernels_.reduce_columns, in(row) + column * in_size, std::min(kPartColumns, spec_.inner - column),
+               spec_.inner * in_size, out(row) + column * size_of(spec_.result));
+      }
+    }
+  }
+
+ private:
+  void reduce(void (*kernel)(const ReduceCall&), const std::byte* data, int64_t count, int64_t step,
+              std::byte* to) const {
+    std::array<float, kPartColumns> reals;
+    std::array<int32_t, kPartColumns> integers;
+    const bool position = spec_.kind >= Reduction::argmax;
+    const bool exact = spec_.kind == Reduction::sum && spec_.input != DType::f32;
+    kernel({spec_.kind, spec_.input, data, spec_.length, count, step,
+            position || exact ? static_cast<void*>(integers.data()) : reals.data()});
+    if (position) {
+      std::copy_n(integers.begin(), count, reinterpret_cast<int64_t*>(to));
+      return;
+    }
+    const int64_t offset = spec_.length * spec_.input_zero_point;
+    for (int64_t i = 0; i < count && exact; ++i) reals[i] = static_cast<float>(integers[i] - offset);
+    if (spec_.result != DType::f32) return kernels_.from_floats(reals.data(), count, spec_.result, spec_.rounding, to);
+    std::transform(reals.begin(), reals.begin() + count, reinterpret_cast<float*>(to),
+                   [&](float x) { return x * spec_.rounding.factor; });
+  }
+
+  const Kernels& kernels_;
+  ReduceSpec spec_;
+  int64_t in_stride_, out_stride_;
+};
+
+/// `line(in, out)` on each line.
+template <class Line>
+class Lines final : public Operator {
+ public:
+  Lines(const char* label, const Kernels& kernels, const Shape& shape, size_t first, double cost, Line line)
+      : line_(line), length_(shape.sub(first).elements()) {
+    name = label;
+    rows = shape.sub(0, std::min(first, row_axes(shape.size()))).elements();
+    parts = shape.elements() / rows / length_;
+    stride_ = parts * length_ * kLaneBytes;
+    access.assign(2, {rows, stride_, stride_});
+    nanoseconds = static_cast<double>(rows * parts) * (15 + static_cast<double>(length_) * cost / kernels.float_rate);
+  }
+
+  void run(const Call& call) const override {
+    for (int64_t row = call.rows.first; row < call.rows.end; ++row) {
+      const auto* in = reinterpret_cast<const float*>(call.operands[1].row(row, stride_));
+      auto* out = reinterpret_cast<float*>(call.operands[0].row(row, stride_));
+      for (int64_t part = call.parts.first; part < call.parts.end; ++part)
+        line_(in + part * length_, length_, out + part * length_);
+    }
+  }
+
+ private:
+  Line line_;
+  int64_t length_, stride_;
+};
+
+template <class Line>
+std::unique_ptr<Operator> make_lines(const char* name, const Kernels& kernels, const Shape& shape, size_t first,
+                                     double cost, Line line) {
+  return std::make_unique<Lines<Line>>(name, kernels, shape, first, cost, line);
+}
+
+/// Each lane of the vectors takes one signal, so its parts are that many signals.
+class Fft final : public Operator {
+ public:
+  Fft(const Kernels& kernels, int64_t count, int64_t n, bool inverse)
+      : kernels_(kernels), count_(count), n_(n), factor_(inverse ? 1 / static_cast<float>(n) : 1), reversed_(n) {
+    name = "fft";
+    parts = ceil_div(count, kernels.lanes);
+    access.resize(2);
+    scratch_bytes = 4 * n * kernels.lanes * sizeof(float);
+    nanoseconds = static_cast<double>(parts * n) * (std::log2(n) + 8);
+    for (int64_t k = 0; k < n / 2; ++k) {
+      const double angle = (inverse ? 2 : -2) * std::numbers::pi * static_cast<double>(k) / static_cast<double>(n);
+      roots_.insert(roots_.end(), {static_cast<float>(std::cos(angle)), static_cast<float>(std::sin(angle))});
+    }
+    for (int64_t i = 1; i < n; ++i) reversed_[i] = reversed_[i / 2] / 2 + (i % 2) * (n / 2);
+  }
+
+  void run(const Call& call) const override {
+    const int64_t lanes = kernels_.lanes;
+    const int64_t signal_bytes = 2 * n_ * kLaneBytes;
+    auto* natural = reinterpret_cast<float*>(call.scratch);
+    float* data = natural + 2 * n_ * lanes;
+    for (int64_t first = call.parts.first * lanes; first < std::min(call.parts.end * lanes, count_); first += lanes) {
+      const int64_t signals = std::min(lanes, count_ - first);
+      if (signals < lanes) std::fill_n(natural, 2 * n_ * lanes, 0.0F);
+      copy_plane({call.scratch, lanes * kLaneBytes, kLaneBytes},
+                 {call.operands[1].data + first * signal_bytes, kLaneBytes, signal_bytes}, 2 * n_, signals, kLaneBytes);
+      for (int64_t i = 0; i < n_; ++i) {
+        std::transform(natural + 2 * i * lanes, natural + 2 * (i + 1) * lanes, data + 2 * reversed_[i] * lanes,
+                       [factor = factor_](float x) { return x * factor; });
+      }
+      kernels_.butterflies(data, n_, roots_.data());
+      copy_plane({call.operands[0].data + first * signal_bytes, signal_bytes, kLaneBytes},
+                 {reinterpret_cast<std::byte*>(data), kLaneBytes, lanes * kLaneBytes}, signals, 2 * n_, kLaneBytes);
+    }
+  }
+
+ private:
+  const Kernels& kernels_;
+  int64_t count_, n_;
+  float factor_;
+  std::vector<int64_t> reversed_;
+  std::vector<float> roots_;
+};
+
+}  // namespace
+
+std::unique_ptr<Operator> make_reduce(const Kernels& kernels, const ReduceSpec& spec) {
+  return std::make_unique<Reduce>(kernels, spec);
+}
+
+std::unique_ptr<Operator> make_softmax(const Kernels& kernels, const Shape& shape, bool log) {
+  return make_lines(
+      "softmax", kernels, shape, shape.size() - 1, 16,
+      [kernel = kernels.softmax, log](const float* in, int64_t count, float* out) { kernel(in, count, log, out); });
+}
+
+std::unique_ptr<Operator> make_normalize(const Kernels& kernels, const Shape& shape, size_t first, float epsilon,
+                                         bool center) {
+  return make_lines("normalize", kernels, shape, first, 6,
+                    [=, kernel = kernels.normalize](const float* in, int64_t count, float* out) {
+                      kernel(in, count, epsilon, center, out);
+                    });
+}
+
+std::unique_ptr<Operator> make_fft(const Kernels& kernels, int64_t count, int64_t n, bool inverse) {
+  return std::make_unique<Fft>(kernels, count, n, inverse);
+}
+
+}  // namespace dunnock::kernels

@@ -1,0 +1,30 @@
+// Operators that work along one axis. The operands are (result, input), and both are dense.
+#pragma once
+
+#include <memory>
+
+#include "kernels/operator.hpp"
+
+namespace dunnock::kernels {
+
+/// [outer, length, inner] to [outer, inner]. The input is float32, the level's bytes or int16. Extremes keep that type,
+/// and positions are int64.
+struct ReduceSpec {
+  Reduction kind;
+  int64_t outer, length, inner;
+  DType input, result;
+  /// For a sum, whose result is rounding.factor * (the sum - length * input_zero_point), as float32 or quantized.
+  int32_t input_zero_point = 0;
+  Rounding rounding{};
+};
+std::unique_ptr<Operator> make_reduce(const Kernels& kernels, const ReduceSpec& spec);
+
+/// These work on float32. Each takes the elements of the axes from `first` on as one line.
+std::unique_ptr<Operator> make_softmax(const Kernels& kernels, const Shape& shape, bool log);
+std::unique_ptr<Operator> make_normalize(const Kernels& kernels, const Shape& shape, size_t first, float epsilon,
+                                         bool center);
+
+/// Transforms of [count, n, 2] in float32, where n is a power of two.
+std::unique_ptr<Operator> make_fft(const Kernels& kernels, int64_t count, int64_t n, bool inverse);
+
+}  // namespace dunnock::kernels

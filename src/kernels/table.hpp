@@ -1,0 +1,187 @@
+// The micro-kernels of one instruction-set level. They are written once, in vector/, and compiled for each level.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "base/function.hpp"
+#include "dunnock/tensor.hpp"
+
+namespace dunnock::kernels {
+
+/// How products are summed. Each 32-bit lane takes one float, two 16-bit integers or four bytes of each operand.
+enum class Arithmetic : uint8_t { floats, words, bytes };
+
+/// Elements per lane.
+constexpr int64_t group_of(Arithmetic arithmetic) { return int64_t{1} << static_cast<int>(arithmetic); }
+constexpr int64_t kLaneBytes = 4;
+
+/// The widest vector of any level. A kernel that says so may read this far past the end of its data.
+constexpr int64_t kOverread = 64;
+
+/// Stored = clamp(round(real * factor), lo, hi) + zero_point. The bounds are whole numbers.
+struct Rounding {
+  float factor = 1, lo = 0, hi = 0;
+  int32_t zero_point = 0;
+};
+
+/// Real = (stored - zero_point) * scale.
+struct Scaling {
+  float scale = 1;
+  int32_t zero_point = 0;
+};
+
+/// What a convolution does with its sums. Its packed weights carry two arrays with an entry per channel: the bias, and
+/// the multipliers (for integer sums) or the slopes below zero (for floats, if `has_slopes`).
+///
+/// Floats: add the residual, apply the slopes, clamp to [lo, hi], and apply `activation`.
+/// Integer sums: to int32, they are stored as they are. Otherwise they are multiplied, and to float32 then treated as
+/// floats are. To a quantized type they go through `rounding`; and if there is a residual, the result is read through
+/// `own`, added to the residual as read through `residual`, and goes through `sum_rounding`.
+struct OutputStage {
+  DType dtype = DType::f32;
+  float lo = -__builtin_inff(), hi = __builtin_inff();
+  bool has_slopes = false;
+  Fn activation = Fn::convert;  ///< Or hard_swish or silu.
+  Rounding rounding, sum_rounding;
+  Scaling own, residual;
+  int64_t residual_channels = 0;  ///< The residual has the result's type. Channels past these count as zero.
+  int64_t residual_stride = 0;    ///< Bytes between its pixels.
+  int64_t stride = 0;             ///< Bytes between the result's pixels.
+  bool plain_bytes = false;       ///< Bytes with no residual, and no multiplier above 1: the quick way applies.
+};
+
+/// A run of pixels times one panel of packed weights.
+///
+/// A pixel's data is `segment_count` runs of `segment_bytes`, at `segments[i]` from its start. Pixels are `pixel_step`
+/// apart, and every `width` of them make a line; lines are `line_step` apart.
+/// A panel is the two arrays of OutputStage, then for each lane of each segment one vector per `lanes` channels.
+struct GemmCall {
+  const std::byte* data;
+  int64_t pixels, width, pixel_step, line_step;
+  const int64_t* segments;
+  int64_t segment_count, segment_bytes;
+  const int32_t* pixel_terms;  ///< Null, or a number to add to all the sums of each pixel.
+  const std::byte* panel;
+  int64_t first_channel, channels;
+  std::byte* result;  ///< At the first pixel and channel 0, as is `residual`.
+  const std::byte* residual;
+  const OutputStage* stage;
+};
+
+/// One line of input that a depthwise window reads: `taps` neighbouring columns, the first at `shift`.
+struct DepthwiseLine {
+  const std::byte* data;
+  int64_t shift;
+  int64_t weights;  ///< Which vector of a channel block's weights its first tap has.
+};
+
+/// Part of one output row of a depthwise convolution. Input is in lanes: floats, or staged groups of rows.
+///
+/// Output x reads columns `x * stride + shift + tap` of each line. Those outside [0, columns) count as zero.
+/// Weights come in blocks of `lanes` channels, `block_bytes` apart: the two arrays of OutputStage, then the taps.
+/// It reads whole vectors of channels.
+struct DepthwiseCall {
+  const DepthwiseLine* lines;
+  int64_t line_count, taps, stride;
+  int64_t columns, column_step;
+  int64_t outputs;
+  const std::byte* weights;
+  int64_t block_bytes;
+  int64_t first_channel, channels;  ///< The lines point at the first channel. The result and residual point at 0.
+  std::byte* result;
+  const std::byte* residual;
+  const OutputStage* stage;
+};
+
+/// The kernels that multiply, for one arithmetic.
+struct Products {
+  void (*gemm)(const GemmCall&) = nullptr;
+  void (*depthwise)(const DepthwiseCall&) = nullptr;
+  /// Lane i of `lanes` gets element i of each of a group of rows, which hold `dtype`.
+  void (*interleave)(const std::byte* const* rows, DType dtype, int64_t count, std::byte* lanes) = nullptr;
+};
+
+/// The maximum or the sum over a box of pixels, for a run of outputs along a row.
+struct PoolCall {
+  const std::byte* const* lines;  ///< At the first tap of the first output.
+  int64_t line_count, taps, tap_step;
+  int64_t outputs, output_step, channels;
+  DType dtype;
+  std::byte* result;
+  int64_t result_step;
+  // For sums: (sum - offset) * rounding.factor is stored as `result_dtype`.
+  int32_t offset;
+  DType result_dtype;
+  Rounding rounding;
+};
+
+/// Reduces `length` rows of `count` elements, `step` bytes apart, to `count` results; or, for `reduce_line`, each of
+/// `count` lines of `length` elements, `step` bytes apart, to one.
+/// Sums of integers and positions are int32. All other results are float32.
+struct ReduceCall {
+  Reduction kind;
+  DType dtype;
+  const std::byte* data;
+  int64_t length, count, step;
+  void* results;
+};
+
+/// One output column of a bilinear resize.
+struct ColumnTap {
+  int32_t left, right;  ///< In floats from the start of the line.
+  float weight;         ///< Of the right one.
+};
+
+struct Kernels {
+  const char* name = nullptr;
+  int64_t lanes = 1;
+  /// The most vectors of channels in a panel of weights.
+  int64_t panel_vectors = 1;
+  /// The type that kernels take and give quantized bytes in: the one that the level's byte products need.
+  DType byte_type = DType::u8;
+  /// Multiply-accumulates in a nanosecond, roughly, for floats. It only steers how work is shared out.
+  double float_rate = 1;
+
+  /// By Arithmetic. A level with no dot product of bytes has none for `bytes`.
+  Products products[3];
+  /// Sums `bytes` bytes of each segment of each pixel, and multiplies that by `factor`.
+  void (*sum_pixels)(const GemmCall& call, int64_t bytes, int32_t factor, int32_t* terms) = nullptr;
+  void (*widen)(const std::byte* bytes, int64_t count, int16_t* words) = nullptr;
+
+  // Elementwise work on dense arrays. The two conversions take int8, uint8 and int16.
+  void (*to_floats)(const std::byte* data, DType dtype, const Scaling& scaling, int64_t count, float* floats) = nullptr;
+  void (*from_floats)(const float* floats, int64_t count, DType dtype, const Rounding& rounding,
+                      std::byte* data) = nullptr;
+  /// What `from_floats` and then `to_floats` would give.
+  void (*round_trip)(const float* in, int64_t count, const Rounding& rounding, float scale, float* out) = nullptr;
+  void (*apply)(Fn fn, float a, float b, const float* x, const float* y, const float* z, int64_t count,
+                float* out) = nullptr;
+  void (*look_up)(const uint8_t* table, const uint8_t* in, int64_t count, uint8_t* out) = nullptr;
+
+  void (*max_pool)(const PoolCall&) = nullptr;
+  void (*sum_pool)(const PoolCall&) = nullptr;
+  void (*blend_lines)(const float* top, const float* bottom, float weight, int64_t count, float* out) = nullptr;
+  /// Reads whole vectors of channels. Output pixels are `step` floats apart.
+  void (*blend_columns)(const float* line, const ColumnTap* taps, int64_t count, int64_t channels, float* out,
+                        int64_t step) = nullptr;
+
+  void (*reduce_columns)(const ReduceCall&) = nullptr;
+  void (*reduce_lines)(const ReduceCall&) = nullptr;
+  void (*softmax)(const float* in, int64_t count, bool log, float* out) = nullptr;
+  void (*normalize)(const float* in, int64_t count, float epsilon, bool center, float* out) = nullptr;
+  /// Fourier transforms of `lanes` signals at once. `data` is [n][2][lanes] in bit-reversed order, n is a power of two,
+  /// and `roots` has the first n / 2 powers of the root of unity as (real, imaginary).
+  void (*butterflies)(float* data, int64_t n, const float* roots) = nullptr;
+
+  const Products& products_for(Arithmetic arithmetic) const { return products[static_cast<int>(arithmetic)]; }
+};
+
+/// The levels that this build has and this processor can run, from the plainest up.
+std::span<const Kernels> available_levels();
+
+/// The best of those, or the one that the environment's DUNNOCK_ISA caps it at.
+const Kernels& best_level();
+
+}  // namespace dunnock::kernels

@@ -1,0 +1,24 @@
+// Puts one level's multiplying kernels in the table. A level with a dot product of bytes extends one without, and
+// brings only the integer kernels.
+#include "kernels/vector/depthwise.hpp"
+#include "kernels/vector/gemm.hpp"
+
+namespace dunnock::kernels::DUNNOCK_LEVEL {
+
+void add_products(Kernels& table) {
+  table.products[static_cast<int>(Arithmetic::words)] = {gemm<Arithmetic::words>, depthwise<Arithmetic::words>,
+                                                         interleave_words};
+#ifdef DUNNOCK_DOT_BYTES
+  table.products[static_cast<int>(Arithmetic::bytes)] = {gemm<Arithmetic::bytes>, depthwise<Arithmetic::bytes>,
+                                                         interleave_quads};
+  table.sum_pixels = sum_pixels;
+#else
+  table.products[static_cast<int>(Arithmetic::floats)] = {gemm<Arithmetic::floats>, depthwise<Arithmetic::floats>};
+  table.lanes = kLanes;
+  table.panel_vectors = kPanelVectors;
+  table.byte_type = std::is_signed_v<Byte> ? DType::i8 : DType::u8;
+  table.float_rate = kFloatRate;
+#endif
+}
+
+}  // namespace dunnock::kernels::DUNNOCK_LEVEL

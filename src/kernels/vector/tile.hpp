@@ -1,0 +1,242 @@
+// A tile of sums in registers, of kRows pixels by kVectors vectors of channels: how it starts, grows and is stored.
+#pragma once
+
+#include "kernels/vector/memory.hpp"
+#include "kernels/vector/transcendental.hpp"
+
+namespace dunnock::kernels::DUNNOCK_LEVEL {
+namespace {
+
+template <Arithmetic kArithmetic>
+struct Dot {
+  using Lane = std::conditional_t<kArithmetic == Arithmetic::floats, float, int32_t>;
+  using V = hn::Vec<hn::ScalableTag<Lane>>;
+
+  static DUNNOCK_INLINE V broadcast(const std::byte* from) {
+    Lane lane;
+    std::memcpy(&lane, from, sizeof lane);
+    return splat(lane);
+  }
+
+  static DUNNOCK_INLINE V add(V sums, V data, V weights) {
+    if constexpr (kArithmetic == Arithmetic::floats) {
+      return hn::MulAdd(data, weights, sums);
+    } else if constexpr (kArithmetic == Arithmetic::words) {
+      return dot_words(sums, data, weights);
+    } else {
+#ifdef DUNNOCK_DOT_BYTES
+      return dot_bytes(sums, data, weights);
+#endif
+    }
+  }
+};
+
+/// Where a tile goes. The pointers are at its first pixel and channel.
+struct Target {
+  const OutputStage& stage;
+  const std::byte* factors;  ///< The multipliers or slopes.
+  std::byte* result;
+  const std::byte* residual;
+  int64_t channels;           ///< More than fill all but the last vector.
+  int64_t residual_channels;  ///< Any number, or none.
+};
+
+/// The target at one pixel and channel of a call.
+template <class Call>
+DUNNOCK_INLINE Target target_of(const Call& call, const std::byte* factors, int64_t pixel, int64_t channel,
+                                int64_t channels) {
+  const OutputStage& stage = *call.stage;
+  const int64_t offset = stage.dtype == DType::f32 || stage.dtype == DType::i32 ? 4 * channel
+                         : stage.dtype == DType::i16                            ? 2 * channel
+                                                                                : channel;
+  const int64_t residual_channels = stage.residual_channels - channel;
+  return {stage,
+          factors,
+          call.result + pixel * stage.stride + offset,
+          residual_channels > 0 ? call.residual + pixel * stage.residual_stride + offset : nullptr,
+          channels,
+          residual_channels};
+}
+
+/// Calls `f(row, vector)` for the whole tile.
+template <int kRows, int kVectors, class Body>
+DUNNOCK_INLINE void for_tile(Body f) {
+  DUNNOCK_UNROLL
+  for (int row = 0; row < kRows; ++row) {
+    DUNNOCK_UNROLL
+    for (int vector = 0; vector < kVectors; ++vector) f(row, vector);
+  }
+}
+
+DUNNOCK_INLINE F sloped(F x, F slope) { return hn::IfThenElse(x < hn::Zero(kFloats), x * slope, x); }
+
+/// The stores that are too rare or too long to repeat in every kernel. They take the tile from memory.
+template <class T>
+[[gnu::noinline]] void store_quantized(const I* tile, int rows, int vectors, const Target& to) {
+  const OutputStage& stage = to.stage;
+  const Rounder first(stage.rounding);
+  const Rounder second(stage.sum_rounding);
+  const F own_scale = splat(stage.own.scale);
+  const F residual_scale = splat(stage.residual.scale);
+  const I residual_zero = splat(stage.residual.zero_point);
+  const int64_t stride = stage.stride;
+  const int64_t residual_stride = stage.residual_stride;
+  const bool adds = stage.residual_channels > 0;
+  for_each_vector(least(to.channels, vectors * kLanes), [&](int64_t channel, auto count) DUNNOCK_LAMBDA {
+    const F multiplier = load<float>(to.factors + channel * kLaneBytes);
+    const I* sums = tile + channel / kLanes;
+    std::byte* result = to.result + channel * sizeof(T);
+    const std::byte* residual = adds ? to.residual + channel * sizeof(T) : nullptr;
+    for (int64_t row = 0; row < rows; ++row) {
+      const I steps = first.steps(as_floats(sums[row * vectors]) * multiplier);
+      if (!adds) {
+        store<T>(steps + first.zero_point, result + row * stride, count);
+        continue;
+      }
+      const F other = as_floats(load<T>(residual + row * residual_stride, count) - residual_zero) * residual_scale;
+      store<T>(second.stored(as_floats(steps) * own_scale + other), result + row * stride, count);
+    }
+  });
+}
+
+[[maybe_unused, gnu::noinline]] void store_wide(const I* tile, int rows, int vectors, const Target& to) {
+  const OutputStage& stage = to.stage;
+  for_each_vector(least(to.channels, vectors * kLanes), [&](int64_t channel, auto count) DUNNOCK_LAMBDA {
+    for (int64_t row = 0; row < rows; ++row) {
+      const I sums = tile[row * vectors + channel / kLanes];
+      std::byte* result = to.result + row * stage.stride + channel * kLaneBytes;
+      if (stage.dtype == DType::i32) {
+        store<int32_t>(sums, result, count);
+      } else {
+        const F real = as_floats(sums) * load<float>(to.factors + channel * kLaneBytes);
+        store<float>(bound(real, splat(stage.lo), splat(stage.hi)), result, count);
+      }
+    }
+  });
+}
+
+[[maybe_unused, gnu::noinline]] void store_activated(const F* tile, int rows, int vectors, const Target& to) {
+  const int64_t stride = to.stage.stride;
+  const auto store_as = [&](auto activation) DUNNOCK_LAMBDA {
+    for_each_vector(least(to.channels, vectors * kLanes), [&](int64_t channel, auto count) DUNNOCK_LAMBDA {
+      const F* sums = tile + channel / kLanes;
+      std::byte* result = to.result + channel * kLaneBytes;
+      for (int64_t row = 0; row < rows; ++row)
+        store<float>(activation(sums[row * vectors]), result + row * stride, count);
+    });
+  };
+  if (to.stage.activation == Fn::silu) return store_as([](F x) DUNNOCK_LAMBDA { return silu(x); });
+  store_as([](F x) DUNNOCK_LAMBDA { return hard_swish(x); });
+}
+
+template <int kRows, int kVectors>
+DUNNOCK_INLINE void store_tile(F (&sums)[kRows][kVectors], const Target& to) {
+  const OutputStage& stage = to.stage;
+  const auto each = [](auto f) DUNNOCK_LAMBDA { for_tile<kRows, kVectors>(f); };
+  if (const int64_t step = stage.residual_stride; to.residual_channels >= kVectors * kLanes) {
+    each([&](int r, int v) DUNNOCK_LAMBDA { sums[r][v] += load<float>(to.residual + r * step + v * kVectorBytes); });
+  } else if (to.residual_channels > 0) {
+    DUNNOCK_UNROLL
+    for (int v = 0; v < kVectors; ++v) {
+      const int64_t count = least(to.residual_channels - v * kLanes, kLanes);
+      if (count <= 0) break;
+      DUNNOCK_UNROLL
+      for (int r = 0; r < kRows; ++r) sums[r][v] += load<float>(to.residual + r * step + v * kVectorBytes, count);
+    }
+  }
+  if (stage.has_slopes) {
+    each([&](int r, int v)
+             DUNNOCK_LAMBDA { sums[r][v] = sloped(sums[r][v], load<float>(to.factors + v * kVectorBytes)); });
+  } else if (stage.lo > -__builtin_inff() || stage.hi < __builtin_inff()) {
+    const F lo = splat(stage.lo);
+    const F hi = splat(stage.hi);
+    each([&](int r, int v) DUNNOCK_LAMBDA { sums[r][v] = bound(sums[r][v], lo, hi); });
+  }
+  const int64_t step = stage.stride;
+  std::byte* const result = to.result;
+  const int64_t last = to.channels - (kVectors - 1) * kLanes;
+  if (stage.activation != Fn::convert) {
+    F tile[kRows * kVectors];
+    each([&](int r, int v) DUNNOCK_LAMBDA { tile[r * kVectors + v] = sums[r][v]; });
+    store_activated(tile, kRows, kVectors, Target(to));
+  } else if (last >= kLanes) {
+    each([&](int r, int v) DUNNOCK_LAMBDA { store<float>(sums[r][v], result + r * step + v * kVectorBytes); });
+  } else {
+    each([&](int r, int v) DUNNOCK_LAMBDA {
+      std::byte* at = result + r * step + v * kVectorBytes;
+      v + 1 < kVectors ? store<float>(sums[r][v], at) : store<float>(sums[r][v], at, last);
+    });
+  }
+}
+
+/// Clamps a vector that holds Bytes.
+DUNNOCK_INLINE I bound_bytes(I packed, Byte lo, Byte hi) {
+#if HWY_TARGET == HWY_SCALAR
+  Byte bytes[kLaneBytes];
+  std::memcpy(bytes, &packed.raw, sizeof bytes);
+  for (Byte& byte : bytes) byte = byte < lo ? lo : byte > hi ? hi : byte;
+  return load_few(bytes, sizeof bytes);
+#else
+  const hn::ScalableTag<Byte> tag;
+  return hn::BitCast(kInts, hn::Min(hn::Max(hn::BitCast(tag, packed), hn::Set(tag, lo)), hn::Set(tag, hi)));
+#endif
+}
+
+/// Stores the tile's vectors four at a time, as one vector of bytes.
+template <int kRows, int kVectors>
+DUNNOCK_INLINE void store_bytes(I (&steps)[kRows][kVectors], const Rounding& rounding, const Target& to) {
+  constexpr int kTotal = kRows * kVectors;
+  constexpr int kPacks = (kTotal + 3) / 4;
+  const int32_t zero = rounding.zero_point;
+  const auto at = [&](int i) DUNNOCK_LAMBDA { return i < kTotal ? steps[i / kVectors][i % kVectors] : steps[0][0]; };
+  I packs[kPacks];
+  DUNNOCK_UNROLL
+  for (int i = 0; i < kPacks; ++i) packs[i] = narrow(at(4 * i), at(4 * i + 1), at(4 * i + 2), at(4 * i + 3), zero);
+  if (rounding.hi - rounding.lo < 255) {
+    const auto lo = static_cast<Byte>(static_cast<int32_t>(rounding.lo) + zero);
+    const auto hi = static_cast<Byte>(static_cast<int32_t>(rounding.hi) + zero);
+    DUNNOCK_UNROLL
+    for (I& pack : packs) pack = bound_bytes(pack, lo, hi);
+  }
+  const int64_t step = to.stage.stride;
+  std::byte* const result = to.result;
+  const auto store_quarters = [&](auto last) DUNNOCK_LAMBDA {
+    for_tile<kRows, kVectors>([&](int r, int v) DUNNOCK_LAMBDA {
+      const int i = r * kVectors + v;
+      std::byte* place = result + r * step + v * kLanes;
+      const int64_t count = v + 1 < kVectors ? kLanes : int64_t{last};
+      if (i % 4 == 0) store_quarter<0>(packs[i / 4], place, count);
+      if (i % 4 == 1) store_quarter<1>(packs[i / 4], place, count);
+      if (i % 4 == 2) store_quarter<2>(packs[i / 4], place, count);
+      if (i % 4 == 3) store_quarter<3>(packs[i / 4], place, count);
+    });
+  };
+  if (const int64_t last = to.channels - (kVectors - 1) * kLanes; last < kLanes) {
+    store_quarters(last);
+  } else if (kVectors == 4 || (kTotal % 4 == 0 && step == kVectors * kLanes)) {
+    DUNNOCK_UNROLL
+    for (int i = 0; i < kPacks; ++i) store<int32_t>(packs[i], result + i * (kVectors == 4 ? step : kVectorBytes));
+  } else {
+    store_quarters(Whole{});
+  }
+}
+
+template <int kRows, int kVectors>
+DUNNOCK_INLINE void store_tile(I (&sums)[kRows][kVectors], const Target& to) {
+  const OutputStage& stage = to.stage;
+  if (stage.plain_bytes) {
+    for_tile<kRows, kVectors>([&](int r, int v) DUNNOCK_LAMBDA {
+      sums[r][v] = round_to_int(as_floats(sums[r][v]) * load<float>(to.factors + v * kVectorBytes));
+    });
+    return store_bytes(sums, stage.rounding, to);
+  }
+  I tile[kRows * kVectors];
+  for_tile<kRows, kVectors>([&](int r, int v) DUNNOCK_LAMBDA { tile[r * kVectors + v] = sums[r][v]; });
+  const bool wide = stage.dtype == DType::f32 || stage.dtype == DType::i32;
+  (wide                        ? store_wide
+   : stage.dtype == DType::i16 ? store_quantized<int16_t>
+                               : store_quantized<Byte>)(tile, kRows, kVectors, Target(to));
+}
+
+}  // namespace
+}  // namespace dunnock::kernels::DUNNOCK_LEVEL

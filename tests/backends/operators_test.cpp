@@ -1,0 +1,339 @@
+// One table of operator cases. Each runs at seeded random shapes, on every instruction-set level, against `reference`.
+#include <cmath>
+#include <ostream>
+
+#include "support/harness.hpp"
+
+namespace dunnock::testing {
+namespace {
+
+using ops::Window;
+
+/// Around every width of vector and of panel.
+int64_t awkward(Sketch& s) {
+  return s.one_of<int64_t>({1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 24, 31, 33, 48, 64, 65, 100});
+}
+
+Shape any_shape(Sketch& s, int64_t rank) {
+  Shape shape;
+  while (std::ssize(shape) < rank) shape.push_back(s.between(1, 6));
+  if (rank > 0) shape[s.between(0, rank - 1)] = awkward(s);
+  return shape;
+}
+
+Value any_input(Sketch& s, DType dtype, int64_t least_rank = 1) {
+  return s.input(any_shape(s, s.between(least_rank, 4)), s.element(dtype));
+}
+
+Value any_image(Sketch& s, DType dtype, int64_t channels) {
+  return s.input({s.one_of({1, 1, 2}), s.between(1, 10), s.one_of<int64_t>({1, 3, 4, 7, 8, 9, 14, 19}), channels},
+                 s.element(dtype));
+}
+
+Window any_window(Sketch& s, int64_t size, int64_t inputs) {
+  Window window{size, s.one_of({1, 1, 2, 2, 3}), s.one_of({1, 1, 1, 2})};
+  if (s.chance(60) || window.extent() > inputs) return ops::pad_same(window, inputs, s.chance());
+  window.before = s.between(0, size);
+  window.after = s.between(0, size);
+  return window;
+}
+
+/// The result in an element like the data's, as a quantized model would have it.
+Value like(Sketch& s, Value result, DType dtype, double span = 4) {
+  return ops::convert(result, s.element(dtype, span));
+}
+
+struct Parameters {
+  Value weights, bias;
+};
+
+/// Weights with a scale per tensor or per channel, with or without a zero point, and a bias that suits them.
+Parameters parameters(Sketch& s, Value x, const Shape& shape, int axis, bool constant = true) {
+  const auto make = [&](const Shape& dims, const Element& e) {
+    return constant ? s.constant(dims, e) : s.input(dims, e);
+  };
+  const int64_t channels = shape[axis];
+  if (!x.element().quantized()) return {make(shape, DType::f32), s.chance(80) ? make({channels}, DType::f32) : Value()};
+  const DType dtype = x.dtype() == DType::u8 ? DType::u8 : DType::i8;
+  Quantization q = *s.element(dtype).quantization();
+  q.axis = axis;
+  if (s.chance(40)) q.zero_points = {dtype == DType::u8 ? 128 : 0};
+  if (s.chance()) {
+    while (std::ssize(q.scales) < channels) q.scales.push_back(q.scales[0] * static_cast<float>(s.real(0.5, 2)));
+    for (const bool vary = s.chance(20); std::ssize(q.zero_points) < channels;) {
+      q.zero_points.push_back(vary ? s.element(dtype).zero_point() : q.zero_points[0]);
+    }
+  }
+  Quantization sums{q.scales, {0}};
+  for (float& scale : sums.scales) scale *= x.element().scale();
+  const Value weights = make(shape, Element(dtype, q));
+  return {weights, s.chance(80) ? make({channels}, Element(DType::i32, sums)) : Value()};
+}
+
+/// What models put after a product.
+Value finish(Sketch& s, Value sums, DType dtype, int64_t depth) {
+  const double span = 10 * std::sqrt(static_cast<double>(depth));
+  if (dtype != DType::f32 && s.chance(10)) return sums;
+  Value y = like(s, s.chance(40) ? ops::clamp(sums, 0, 6) : sums, dtype, span);
+  if (s.chance(30)) y = like(s, y + s.input(y.shape(), s.element(dtype, span)), dtype, span);
+  if (dtype != DType::f32) return s.chance(20) ? ops::convert(ops::relu(y), y.element()) : y;
+  if (s.chance(15))
+    y = y +
+        ops::pad_axis(s.input(y.shape().sub(0, y.rank() - 1) + Shape{y.dim(-1) / 2}), -1, 0, y.dim(-1) - y.dim(-1) / 2);
+  if (s.chance(20)) return ops::binary(Fn::prelu, y, s.constant({s.chance() ? y.dim(-1) : 1}));
+  return s.chance(30) ? ops::unary(s.one_of({Fn::silu, Fn::hard_swish}), y) : y;
+}
+
+Value convolve(Sketch& s, DType dtype, int64_t groups, int64_t inputs, int64_t outputs, int64_t height, int64_t width,
+               bool constant = true) {
+  Value x = any_image(s, dtype, groups * inputs);
+  ops::Windows windows{any_window(s, height, x.dim(1)), any_window(s, width, x.dim(2))};
+  if (s.chance(15)) {
+    const auto mode = s.one_of({PadMode::reflect, PadMode::symmetric, PadMode::edge, PadMode::wrap});
+    x = ops::pad(x, {0, windows[0].before, windows[1].before, 0}, {0, windows[0].after, windows[1].after, 0}, mode);
+    for (Window& window : windows) window.before = window.after = 0;
+  }
+  const auto [weights, bias] = parameters(s, x, {groups * outputs, height, width, inputs}, 0, constant);
+  return finish(s, ops::conv(x, weights, bias, windows, groups), dtype, height * width * inputs);
+}
+
+Value pointwise_conv(Sketch& s, DType dtype) {
+  const Value x = any_image(s, dtype, awkward(s));
+  const auto [weights, bias] = parameters(s, x, {awkward(s), 1, 1, x.dim(3)}, 0);
+  return finish(s, ops::conv(x, weights, bias, {Window{}, Window{}}), dtype, x.dim(3));
+}
+
+Value dense_conv(Sketch& s, DType dtype) {
+  return convolve(s, dtype, 1, s.between(1, 9), awkward(s), s.between(1, 4), s.between(1, 4));
+}
+
+Value large_conv(Sketch& s, DType dtype) {
+  const Value x =
+      s.input({s.between(1, 2), s.between(8, 18), s.between(8, 18), s.one_of({16, 20, 32})}, s.element(dtype));
+  const auto [weights, bias] = parameters(s, x, {s.one_of({16, 24, 33}), 3, 3, x.dim(3)}, 0);
+  const Window window{3, 1, 1, s.between(0, 1), s.between(0, 1)};
+  return finish(s, ops::conv(x, weights, bias, {window, window}), dtype, 9 * x.dim(3));
+}
+
+Value grouped_conv(Sketch& s, DType dtype) {
+  return convolve(s, dtype, s.between(2, 3), s.between(1, 5), s.between(1, 18), s.between(1, 3), s.between(1, 3),
+                  s.chance(70));
+}
+
+Value depthwise_conv(Sketch& s, DType dtype) {
+  const int64_t size = s.one_of({3, 3, 5, 7});
+  return convolve(s, dtype, awkward(s), 1, 1, s.chance(70) ? size : s.between(1, 6),
+                  s.chance(70) ? size : s.between(1, 6));
+}
+
+Value transposed_conv(Sketch& s, DType dtype) {
+  const Value x = any_image(s, dtype, s.between(1, 6));
+  const Window window{1, s.between(1, 3), 1, s.between(0, 1), s.between(-1, 0)};
+  const auto [weights, bias] = parameters(s, x, {s.between(1, 9), s.between(2, 4), s.between(2, 4), x.dim(3)}, 0);
+  return like(s, ops::conv_transpose(x, weights, bias, {window, window}), dtype, 40);
+}
+
+Value linear(Sketch& s, DType dtype) {
+  const Value x = any_input(s, dtype);
+  const bool transposed = s.chance();
+  const int64_t n = awkward(s);
+  const auto [weights, bias] =
+      parameters(s, x, transposed ? Shape{n, x.dim(-1)} : Shape{x.dim(-1), n}, transposed ? 0 : 1, s.chance(70));
+  return finish(s, ops::matmul(x, weights, {.transpose_b = transposed, .bias = bias}), dtype, x.dim(-1));
+}
+
+Value batched_matmul(Sketch& s, DType dtype) {
+  const int64_t heads = s.between(1, 3);
+  const int64_t k = s.between(1, 33);
+  const Value a = ops::swap_axes(s.input({s.between(1, 2), s.between(1, 13), heads, k}, s.element(dtype)), 1, 2);
+  const Value b = ops::transpose(
+      s.input({1, awkward(s), s.chance() ? heads : 1, k}, s.element(dtype == DType::i16 ? DType::i8 : dtype)),
+      {0, 2, 3, 1});
+  return ops::swap_axes(finish(s, ops::matmul(a, b), dtype, k), 1, 2);
+}
+
+Value raw_sums(Sketch& s, DType dtype) {
+  const Value x = any_input(s, dtype, 2);
+  return ops::matmul(x, s.constant({x.dim(-1), awkward(s)}, s.element(DType::u8)), {.raw_sums = true});
+}
+
+Value pool(Sketch& s, DType dtype) {
+  const Value x = any_image(s, dtype, awkward(s));
+  const ops::Windows windows{any_window(s, s.between(1, 4), x.dim(1)), any_window(s, s.between(1, 4), x.dim(2))};
+  if (s.chance()) return ops::max_pool(x, windows);
+  const Value mean =
+      ops::average_pool(x, windows, {s.between(0, 2), s.between(0, 2)}, {s.between(0, 2), s.between(0, 2)});
+  return s.chance(80) ? like(s, mean, dtype) : mean;
+}
+
+Value resize(Sketch& s, DType dtype, bool nearest) {
+  const Value x = any_image(s, dtype, awkward(s));
+  const auto positions = [&](int64_t size) {
+    std::vector<float> list(s.chance() ? 2 * size : s.between(1, 20));
+    for (size_t i = 0; i < list.size(); ++i) {
+      const float at = (static_cast<float>(i) + 0.5F) * static_cast<float>(size) / static_cast<float>(list.size());
+      list[i] = nearest ? std::floor(at) : at - 0.5F;
+    }
+    return list;
+  };
+  const std::vector<float> rows = positions(x.dim(1));
+  const Value y = ops::resize(x, rows, positions(x.dim(2)), nearest);
+  return nearest ? y : like(s, y, dtype);
+}
+
+Value reduce(Sketch& s, DType dtype) {
+  const Value x = any_input(s, dtype);
+  const auto kind =
+      s.one_of({Reduction::sum, Reduction::mean, Reduction::max, Reduction::min, Reduction::argmax, Reduction::argmin});
+  const Value y = ops::reduce(kind, x, s.order(x.rank()).sub(0, kind >= Reduction::argmax ? 1 : s.between(1, x.rank())),
+                              s.chance());
+  return kind <= Reduction::mean && s.chance(80) ? like(s, y, dtype, kind == Reduction::sum ? 60 : 4) : y;
+}
+
+Value broadcast_operand(Sketch& s, Value x, const Element& element) {
+  Shape shape = x.shape().sub(s.between(0, x.rank()));
+  for (int64_t& dim : shape) dim = s.chance(30) ? 1 : dim;
+  return s.chance() ? s.input(shape, element) : s.constant(shape, element);
+}
+
+Value arithmetic_chain(Sketch& s, DType dtype) {
+  Value x = s.chance(20) ? s.input({s.between(2, 5), s.between(300, 700)}, s.element(dtype)) : any_input(s, dtype, 0);
+  for (int64_t count = s.between(1, 4); count > 0; --count) {
+    const Fn fn = s.one_of({Fn::add, Fn::sub, Fn::mul, Fn::min, Fn::max, Fn::prelu, Fn::less});
+    const Value other = broadcast_operand(s, x, s.element(dtype));
+    const Value y = s.chance() ? ops::binary(fn, x, other) : ops::binary(fn, other, x);
+    x = like(s, fn == Fn::less ? ops::select(y, x, other) : y, dtype, 8);
+  }
+  return x;
+}
+
+Value function(Sketch& s, DType dtype) {
+  const Value x = any_input(s, dtype);
+  const auto fn = static_cast<Fn>(s.between(static_cast<int>(Fn::convert), static_cast<int>(Fn::elu)));
+  const bool positive = fn == Fn::sqrt || fn == Fn::rsqrt || fn == Fn::log;
+  return like(s, ops::unary(fn, positive ? ops::unary(Fn::abs, x) + 0.01 : x, -0.25, 0.75), dtype);
+}
+
+Value plain_numbers(Sketch& s, DType /*dtype*/) {
+  const auto any_type = [&] { return static_cast<DType>(s.between(0, static_cast<int>(DType::boolean))); };
+  const DType dtype = any_type();
+  const Value x = s.input(any_shape(s, s.between(0, 3)), dtype);
+  const Fn fn = is_float(dtype) || s.chance()
+                    ? s.one_of({Fn::add, Fn::mul, Fn::floor_div, Fn::floor_mod, Fn::rem, Fn::equal, Fn::min})
+                    : s.one_of({Fn::div, Fn::bit_xor, Fn::shift_left, Fn::shift_right, Fn::pow});
+  return ops::convert(ops::binary(fn, x, broadcast_operand(s, x, dtype)), any_type());
+}
+
+Value movement(Sketch& s, DType dtype) {
+  Value x = s.chance(30) ? s.input({s.between(4, 40), s.between(3, 40), s.between(3, 5)}, s.element(dtype))
+                         : any_input(s, dtype);
+  for (int64_t count = s.between(1, 3); count > 0 && x.elements() < 5000; --count) {
+    const int64_t axis = s.between(0, x.rank() - 1);
+    Shape amounts = Shape::filled(x.rank(), 0);
+    for (int64_t& amount : amounts) amount = s.between(0, 3);
+    switch (s.between(0, 4)) {
+      case 0: x = ops::transpose(x, s.order(x.rank())); break;
+      case 1: x = ops::slice(x, axis, {s.between(0, x.dim(axis) - 1), {}, s.one_of({1, 2, -1})}); break;
+      case 2: x = ops::concat(std::array{x, s.input(x.shape(), x.element()), x}, axis); break;
+      case 3: x = ops::reshape(ops::broadcast_to(ops::unsqueeze(x, {0}), Shape{2} + x.shape()), {-1, x.dim(-1)}); break;
+      default:
+        x = ops::pad(x, amounts, Shape::filled(x.rank(), 1), static_cast<PadMode>(s.between(0, 4)),
+                     s.constant(Shape{}, x.element()));
+    }
+  }
+  return x;
+}
+
+Value gather(Sketch& s, DType dtype) {
+  const Value x = any_input(s, dtype);
+  const int64_t axis = s.between(0, x.rank() - 1);
+  const int64_t batch = s.between(0, axis);
+  const DType type = s.one_of({DType::i32, DType::i64});
+  const Tensor indices =
+      s.steps(x.shape().sub(0, batch) + any_shape(s, s.between(0, 1)), type, -x.dim(axis), x.dim(axis) - 1);
+  return ops::gather(x, s.input(indices, type), axis, batch);
+}
+
+Value softmax(Sketch& s, DType dtype) {
+  const Value x = any_input(s, dtype);
+  const bool log = s.chance(30);
+  return like(s, ops::softmax(x, s.between(0, x.rank() - 1), log), dtype, log ? 16 : 2);
+}
+
+Value normalize(Sketch& s, DType dtype) {
+  const Value x = any_input(s, dtype);
+  const int64_t first = s.between(0, x.rank() - 1);
+  return like(s, ops::normalize(x, first, s.between(first, x.rank() - 1), 1e-2, s.chance(70)), dtype, 8);
+}
+
+Value fft(Sketch& s, DType /*dtype*/) {
+  return ops::fft(s.input({awkward(s), s.one_of({1, 2, 8, 64, 6}), 2}), s.chance());
+}
+
+struct Case {
+  const char* name;
+  Value (*make)(Sketch&, DType);
+  std::vector<DType> types{DType::f32, DType::i8, DType::u8, DType::i16};
+  /// How far a quantized result may be from the reference's. It is 0 wherever the contract promises the same bits.
+  int steps = 0;
+  int steps_of_int16 = steps;
+  int seeds = 12;
+
+  friend std::ostream& operator<<(std::ostream& out, const Case& c) { return out << c.name; }
+};
+
+const std::vector<DType> kAll = Case{}.types;
+
+const std::vector<Case> kCases{
+    {"pointwise_conv", pointwise_conv},
+    {"dense_conv", dense_conv},
+    {"large_conv", large_conv, kAll, 0, 0, 2},
+    {"grouped_conv", grouped_conv},
+    {"depthwise_conv", depthwise_conv},
+    {"transposed_conv", transposed_conv, kAll, 1},
+    {"linear", linear},
+    {"batched_matmul", batched_matmul},
+    {"raw_sums", raw_sums, {DType::i8, DType::u8}},
+    {"pool", pool},
+    {"nearest_resize", [](Sketch& s, DType dtype) { return resize(s, dtype, true); }},
+    {"bilinear_resize", [](Sketch& s, DType dtype) { return resize(s, dtype, false); }, kAll, 1},
+    {"reduce", reduce},
+    {"arithmetic_chain", arithmetic_chain},
+    {"function", function, kAll, 0, 1, 40},
+    {"plain_numbers", plain_numbers, {DType::f32}, 0, 0, 100},
+    {"movement", movement},
+    {"gather", gather},
+    {"softmax", softmax, kAll, 1},
+    {"normalize", normalize, kAll, 1},
+    {"fft", fft, {DType::f32}},
+};
+
+class Operators : public ::testing::TestWithParam<Case> {};
+
+TEST_P(Operators, MatchTheReferenceOnEveryLevel) {
+  const Case& c = GetParam();
+  for (const DType dtype : c.types) {
+    for (int64_t seed = 0; seed < seed_count(c.seeds); ++seed) {
+      Sketch sketch(seed * 16 + static_cast<int>(dtype));
+      const Value result = c.make(sketch, dtype);
+      const Outcome expected = run(sketch, {result}, {});
+      for (const kernels::Kernels& level : kernels::available_levels()) {
+        const Target target{&level, static_cast<int>(1 + seed % 3)};
+        const Outcome actual = run(sketch, {result}, target);
+        const auto context = [&] { return text("{}, seed {}, {}\n{}", dtype, seed, target.name(), sketch.graph); };
+        ASSERT_TRUE(
+            matches(actual.outputs[0], expected.outputs[0], 1e-5, dtype == DType::i16 ? c.steps_of_int16 : c.steps))
+            << context();
+        // Only int16 sums can be too large for the kernels.
+        const auto overflows = [](const StepInfo& step) { return step.reason.find("overflow") != std::string::npos; };
+        ASSERT_TRUE(actual.all_on("cpu") || (dtype == DType::i16 && std::ranges::any_of(actual.plan.steps, overflows)))
+            << context();
+      }
+    }
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Table, Operators, ::testing::ValuesIn(kCases), ::testing::PrintToStringParamName());
+
+}  // namespace
+}  // namespace dunnock::testing

@@ -1,0 +1,44 @@
+// Runs a graph on a chosen backend, with guards round all its memory, and compares results.
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include "dunnock/info.hpp"
+#include "kernels/table.hpp"
+#include "support/sketch.hpp"
+
+namespace dunnock::testing {
+
+struct Target {
+  const kernels::Kernels* level = nullptr;  ///< Null for the reference backend.
+  int threads = 1;
+  bool optimize = true;
+
+  std::string name() const;
+};
+
+/// The meaning of a graph: the reference backend, with no rewrites.
+inline const Target kPlain{nullptr, 1, false};
+
+struct Outcome {
+  std::vector<Tensor> outputs;
+  PlanInfo plan;
+
+  int count(std::string_view kind) const;
+  bool all_on(std::string_view backend) const;
+};
+
+/// Each input, output and the arena ends where a page that cannot be touched begins, and has guard bytes before it.
+Outcome run(const Sketch& sketch, const Values& outputs, const Target& target);
+
+/// The same bits, for integers. Floats are within `tolerance` of the largest expected magnitude, with NaN and the
+/// infinities in the same places. Integers may be `steps` apart.
+::testing::AssertionResult matches(const Tensor& actual, const Tensor& expected, double tolerance = 1e-5,
+                                   int steps = 0);
+
+std::vector<double> numbers(const Tensor& tensor);
+
+/// How many seeds a property test tries: `usual`, or what DUNNOCK_SEEDS asks for.
+int64_t seed_count(int64_t usual);
+
+}  // namespace dunnock::testing
