@@ -9,8 +9,11 @@ namespace {
 Value expand(const ir::Softmax& op, Value x) {
   const Value shifted = x - reduce(Reduction::max, x, {-1}, true);
   const Value powers = unary(Fn::exp, shifted);
-  const Value total = reduce(Reduction::sum, powers, {-1}, true);
-  return op.log ? shifted - unary(Fn::log, total) : powers / total;
+  const auto total = [](Value terms) { return reduce(Reduction::sum, terms, {-1}, true); };
+  if (!op.log) return powers / total(powers);
+  // The greatest terms are 1. Summing them apart keeps a log-probability near zero from being rounded away.
+  const Value ones = unary(Fn::floor, powers);
+  return shifted - log1p(total(powers - ones) + (total(ones) - 1));
 }
 
 Value expand(const ir::Normalize& op, Value x) {

@@ -49,6 +49,13 @@ Value select(Value condition, Value if_true, Value if_false) {
   return elementwise({Fn::select}, {condition, if_true, if_false});
 }
 
+Value log1p(Value x) {
+  // The quotient makes up for the rounding of the sum.
+  const Value sum = x + 1;
+  const Value is_exact = binary(Fn::bit_or, binary(Fn::equal, sum, 1.0), binary(Fn::equal, sum, kInfinity));
+  return select(is_exact, x, unary(Fn::log, sum) * (x / (sum - 1)));
+}
+
 Value reduce(Reduction kind, Value x, const Shape& axes, bool keep_dims) {
   ir::Reduce op{kind};
   for (const int64_t axis : axes) {

@@ -35,6 +35,8 @@ inline Value greater(Value x, Value y) { return binary(Fn::less, y, x); }
 inline Value greater_equal(Value x, Value y) { return binary(Fn::less_equal, y, x); }
 inline Value logical_not(Value x) { return binary(Fn::equal, x, 0.0); }
 inline Value square(Value x) { return binary(Fn::mul, x, x); }
+/// log(1 + x), which is accurate for a small x too.
+Value log1p(Value x);
 
 /// Over no axes, it is x. On booleans, max is "any" and min is "all". The arg kinds take one axis and give int64.
 Value reduce(Reduction kind, Value x, const Shape& axes, bool keep_dims);
@@ -43,7 +45,7 @@ Value scan(Reduction kind, Value x, int64_t axis, bool exclusive = false, bool r
 
 struct MatMulOptions {
   bool transpose_a = false, transpose_b = false;
-  Value bias{};             ///< One per column of the result.
+  Value bias{};           ///< One per column of the result.
   bool raw_sums = false;  ///< Gives the exact int32 sums of two quantized operands, less their zero points.
 };
 /// As NumPy's, vectors included.
@@ -65,9 +67,9 @@ Value fft(Value x, bool inverse = false);
 
 namespace dunnock::ir {
 
-#define DUNNOCK_OPERATOR(symbol, fn)                                                       \
-  inline Value operator symbol(Value x, Value y) { return ops::binary(Fn::fn, x, y); }     \
-  inline Value operator symbol(Value x, double y) { return ops::binary(Fn::fn, x, y); }    \
+#define DUNNOCK_OPERATOR(symbol, fn)                                                    \
+  inline Value operator symbol(Value x, Value y) { return ops::binary(Fn::fn, x, y); }  \
+  inline Value operator symbol(Value x, double y) { return ops::binary(Fn::fn, x, y); } \
   inline Value operator symbol(double x, Value y) { return ops::binary(Fn::fn, ops::scalar_like(y, x), y); }
 DUNNOCK_OPERATOR(+, add)
 DUNNOCK_OPERATOR(-, sub)
