@@ -9,6 +9,7 @@ dunnock_layer(import_onnx USES ops SOURCES
   operators/einsum.cpp
   operators/elementwise.cpp
   operators/functions.cpp
+  operators/fused.cpp
   operators/indexing.cpp
   operators/loss.cpp
   operators/matrix.cpp

@@ -103,7 +103,7 @@ class Survey {
     for (size_t i = 0; i < node.outputs.size(); ++i) {
       if (node.outputs[i] == kNone) continue;
       Slot& slot = body.slot(node.outputs[i]);
-      if (is_main && !slot.name.empty()) listed_.back().outputs.push_back(slot.name);
+      if (is_main && slot.used && !slot.name.empty()) listed_.back().outputs.push_back(slot.name);
       if (node.op) slot.dtype = result_type(body, node, i);
     }
     for (const Attribute& attribute : node.attributes) {

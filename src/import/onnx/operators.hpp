@@ -47,6 +47,7 @@ Operators control_operators();
 Operators convolution_operators();
 Operators einsum_operators();
 Operators elementwise_operators();
+Operators fused_operators();
 Operators indexing_operators();
 Operators loss_operators();
 Operators matrix_operators();

@@ -320,8 +320,8 @@ std::vector<Port> choose_outputs(const Message& graph, const Scope& scope, const
     if (!name) fail<InputError>("the tensors of an ONNX model have no indices: ask for each output by its name");
     const auto found = scope.names.find(*name);
     require<InputError>(found != scope.names.end(), "the model has no tensor named '{}'", *name);
-    ports.push_back(read_port(Message(declared[found->first])));
-    ports.back().slot = found->second;
+    // Only the shape is taken from the file. The type follows from the operators.
+    ports.push_back({.slot = found->second, .info = read_port(Message(declared[found->first])).info});
     ports.back().info.name = *name;
   }
   return ports;

@@ -1,6 +1,5 @@
 // Attention, linear attention and rotary position embedding.
 #include <array>
-#include <cmath>
 
 #include "import/onnx/operators.hpp"
 #include "import/onnx/operators/functions.hpp"
@@ -12,14 +11,6 @@ namespace {
 
 using ops::binary;
 using ops::kInfinity;
-
-/// [batch, steps, heads * depth] as [batch, steps, heads, depth].
-Value split_heads(Value x, int64_t heads) {
-  require(x.rank() == 3 && x.dim(2) % heads == 0, "{} cannot be split into {} heads", x.shape(), heads);
-  return ops::reshape(x, {x.dim(0), x.dim(1), heads, x.dim(2) / heads});
-}
-
-Value join_heads(Value x) { return ops::reshape(x, {x.dim(0), x.dim(1), x.shape().sub(2).elements()}); }
 
 /// Input `i` as [batch, heads, steps, depth].
 Value by_head(const Call& c, size_t i, const char* heads) {
@@ -66,8 +57,7 @@ Values attention(const Call& c) {
   };
   const Value keys = with_past(1, 4);
   const Value values = with_past(2, 5);
-  const double scale = c.has("scale") ? c.real("scale") : 1 / std::sqrt(static_cast<double>(queries.dim(3)));
-  const Value scores = ops::attention_scores(queries, keys, scale);
+  const Value scores = ops::attention_scores(queries, keys, attention_scale(c, queries.dim(3)));
   const double cap = c.real("softcap", 0);
   const Value capped = cap > 0 ? ops::unary(Fn::tanh, scores / cap) * cap : scores;
   const Value bias = attention_bias(c, scores);
@@ -135,8 +125,7 @@ Values linear_attention(const Call& c) {
   std::vector<ir::Type> scanned{{values.element(), {shape[0], heads, queries.dim(3), shape[3]}}};
   if (keeps_states) scanned.push_back(initial.type());
   const Values results = repeat(c.graph(), keys.dim(1), {initial}, sequences, step, scanned);
-  const double scale = c.real("scale", 0) != 0 ? c.real("scale") : 1 / std::sqrt(static_cast<double>(depth));
-  return {join_heads(ops::swap_axes(results[1], 0, 1)) * scale, results[0],
+  return {join_heads(ops::swap_axes(results[1], 0, 1)) * attention_scale(c, depth), results[0],
           keeps_states ? ops::swap_axes(results[2], 0, 1) : Value()};
 }
 

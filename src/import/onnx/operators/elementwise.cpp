@@ -201,7 +201,7 @@ Operators elementwise_operators() {
       {"Less", zip<Fn::less>, {boolean}},
       {"LessOrEqual", zip<Fn::less_equal>, {boolean}},
       {"Log", map<Fn::log>},
-      {"Log1p", widened<of_input<log1p>>},
+      {"Log1p", widened<of_input<ops::log1p>>},
       {"Max", fold<Fn::max>},
       {"Mean", widened<mean>},
       {"Min", fold<Fn::min>},

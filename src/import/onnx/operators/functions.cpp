@@ -1,5 +1,7 @@
 #include "import/onnx/operators/functions.hpp"
 
+#include <cmath>
+
 #include "ops/control.hpp"
 
 namespace dunnock::import::onnx {
@@ -38,6 +40,17 @@ Value repeat_each(Value x, int64_t axis, int64_t times) {
   return ops::reshape(ops::broadcast_to(ops::unsqueeze(x, {static_cast<int64_t>(at) + 1}), repeated), joined);
 }
 
+Value split_heads(Value x, int64_t heads) {
+  require(x.rank() == 3 && x.dim(2) % heads == 0, "{} cannot be split into {} heads", x.shape(), heads);
+  return ops::reshape(x, {x.dim(0), x.dim(1), heads, x.dim(2) / heads});
+}
+
+Value join_heads(Value x) { return ops::reshape(x, {x.dim(0), x.dim(1), x.shape().sub(2).elements()}); }
+
+double attention_scale(const Call& c, int64_t depth) {
+  return c.real("scale", 0) != 0 ? c.real("scale") : 1 / std::sqrt(static_cast<double>(depth));
+}
+
 Value keep_where(Value condition, Value x, double otherwise) {
   return ops::select(condition, x, ops::scalar_like(x, otherwise));
 }
@@ -46,13 +59,6 @@ Value cubic_weight(Value distance, double a) {
   const Value d = ops::clamp(distance, 0, 2);
   const Value near = (d * (a + 2) - (a + 3)) * d * d + 1;
   return ops::select(binary(Fn::less_equal, d, 1.0), near, (((d - 5) * d + 8) * d - 4) * a);
-}
-
-Value log1p(Value x) {
-  // The quotient makes up for the rounding of the sum.
-  const Value sum = x + 1;
-  const Value is_exact = binary(Fn::bit_or, binary(Fn::equal, sum, 1.0), binary(Fn::equal, sum, ops::kInfinity));
-  return ops::select(is_exact, x, unary(Fn::log, sum) * (x / (sum - 1)));
 }
 
 Value softsign(Value x) { return x / (unary(Fn::abs, x) + 1); }

@@ -29,13 +29,19 @@ Value apply_softmax_like(const Call& c, Value x, int64_t opset, Value (*function
 /// Each slice along `axis`, `times` times in a row.
 Value repeat_each(Value x, int64_t axis, int64_t times);
 
+/// [batch, steps, heads * depth] as [batch, steps, heads, depth], and back.
+Value split_heads(Value x, int64_t heads);
+Value join_heads(Value x);
+
+/// The call's `scale`. By default it is one over the root of the depth of a key.
+double attention_scale(const Call& c, int64_t depth);
+
 /// x where `condition` holds, and `otherwise` elsewhere.
 Value keep_where(Value condition, Value x, double otherwise = 0);
 
 /// The weight that cubic convolution with the coefficient `a` gives a neighbour at a distance, which is not negative.
 Value cubic_weight(Value distance, double a);
 
-Value log1p(Value x);
 Value softsign(Value x);
 Value thresholded_relu(Value x, double threshold);
 

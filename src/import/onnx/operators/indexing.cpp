@@ -133,13 +133,13 @@ Values tf_idf_vectorizer(const Call& c) {
     }
     counts.push_back(count);
   }
-  const int64_t width = checked_size("an index", std::ranges::max(columns), 0) + 1;
-  Value y = ops::scatter_nd(ops::full(graph, {width, x.dim(0)}, 0), ops::unsqueeze(ops::constant(graph, columns), {1}),
-                            ops::swap_axes(ops::concat(counts, 1), 0, 1), Fn::add);
-  y = ops::swap_axes(y, 0, 1);
+  Value scores = ops::concat(counts, 1);
   const size_t mode = c.choice("mode", {"TF", "IDF", "TFIDF"});
-  if (mode == 1) y = ops::clamp(y, 0, 1);
-  if (mode != 0 && c.has("weights")) y = y * ops::slice(ops::constant(graph, c.list("weights").floats), 0, {0, width});
+  if (mode == 1) scores = ops::clamp(scores, 0, 1);
+  if (mode != 0 && c.has("weights")) scores = scores * ops::constant(graph, c.list("weights").floats);
+  const Value zeros = ops::full(graph, {x.dim(0), checked_size("an index", std::ranges::max(columns), 0) + 1}, 0);
+  const Value y = ops::scatter_elements(zeros, ops::broadcast_to(ops::constant(graph, columns), scores.shape()), scores,
+                                        1, Fn::add);
   return {c.in(0).rank() == 1 ? ops::squeeze(y, {0}) : y};
 }
 

@@ -76,6 +76,11 @@ Values pad(const Call& c) {
   for (size_t i = 0; i < axes.size(); ++i) {
     before[axes[i]] = amounts[i];
     after[axes[i]] = amounts[axes.size() + i];
+    // What is cropped beyond the data comes off the other side's padding.
+    for (const auto& [side, other] : {std::tie(before, after), std::tie(after, before)}) {
+      const int64_t excess = std::min<int64_t>(side[axes[i]], 0) + x.shape()[axes[i]];
+      if (excess < 0 && other[axes[i]] > 0) other[axes[i]] += excess;
+    }
   }
   Value value = c.has("value") ? ops::scalar_like(x, c.real("value")) : c.maybe(2);
   if (value && (value.elements() == 0 || (x.element().quantized() && value.constant() && value.reals()[0] == 0)))

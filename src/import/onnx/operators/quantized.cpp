@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "import/onnx/operators/functions.hpp"
+#include "ops/channels.hpp"
 
 namespace dunnock::import::onnx {
 namespace {
@@ -111,11 +112,16 @@ Centered centered(const Call& c, size_t i, std::optional<int64_t> axis) {
   const Value raw = c.in(i);
   const Value zero = c.maybe(i + 2);
   require(is_byte(raw.dtype()), "input {} must be int8 or uint8, and is {}", i, raw.element());
-  const bool is_fixed = !zero || (zero.constant() && (zero.elements() == 1 || (axis && zero.rank() == 1)));
-  const Value fixed = is_fixed ? zero : Value();
-  const Value ones = ops::full(c.graph(), fixed ? fixed.shape() : Shape(), 1);
-  const Element element = element_for(c, 2 * i, raw.dtype(), raw.rank(), ones, fixed, {axis.value_or(0)});
-  return {ops::bitcast(raw, element), is_fixed ? Value() : ops::convert(zero, DType::i32)};
+  const auto centered_on = [&](size_t key, Value point) {
+    const Value ones = ops::full(c.graph(), point ? point.shape() : Shape(), 1);
+    return ops::bitcast(raw, element_for(c, key, raw.dtype(), raw.rank(), ones, point, {axis.value_or(0)}));
+  };
+  if (!zero || (zero.constant() && (zero.elements() == 1 || axis))) {
+    const Value value = centered_on(2 * i, zero);
+    // Integer sums need one zero point for all channels.
+    if (value.element().per_tensor() || ops::channel_axis(value)) return {value, {}};
+  }
+  return {centered_on(2 * i + 1, {}), ops::convert(zero, DType::i32)};
 }
 
 }  // namespace dunnock::import::onnx

@@ -34,7 +34,7 @@ Value quantized(const Call& c, Value x, size_t scale, Spread spread = {});
 
 /// An operand of MatMulInteger or ConvInteger.
 struct Centered {
-  Value value;  ///< Quantized with a scale of 1, and with its zero point if that is constant.
+  Value value;  ///< Quantized with a scale of 1, and with its zero point if that is one constant.
   Value rest;   ///< Otherwise the zero point as int32, which the sums must be corrected for.
 };
 /// Input `i` with the zero point in input `i + 2`. Several zero points may run along `axis`, if there is one.

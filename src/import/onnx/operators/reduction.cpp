@@ -61,7 +61,7 @@ Values cumulate(const Call& c) {
 Value log_add_exp(Value a, Value b) {
   // Equal infinities have no difference.
   const Value gap = keep_where(binary(Fn::not_equal, a, b), unary(Fn::abs, a - b));
-  return binary(Fn::max, a, b) + log1p(unary(Fn::exp, -gap));
+  return binary(Fn::max, a, b) + ops::log1p(unary(Fn::exp, -gap));
 }
 
 /// Each round doubles the length of the prefixes that are done.

@@ -158,8 +158,10 @@ class Resizer {
     size_t rounding = c_.choice("nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"});
     if (c_.opset() < 11) rounding = axis.scale < 1 ? kCeil : kFloor;
     for (float& at : all) {
-      const float shifted = rounding == kHalfDown ? at - 0.5F : (rounding == kHalfUp ? at + 0.5F : at);
-      at = rounding == kHalfDown || rounding == kCeil ? std::ceil(shifted) : std::floor(shifted);
+      // A half that the division missed by a rounding error is still a tie.
+      constexpr double kHalf = 0.5 + 1e-6;
+      const double shifted = rounding == kHalfDown ? at - kHalf : (rounding == kHalfUp ? at + kHalf : at);
+      at = static_cast<float>(rounding == kHalfDown || rounding == kCeil ? std::ceil(shifted) : std::floor(shifted));
     }
     return all;
   }
