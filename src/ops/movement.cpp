@@ -131,7 +131,7 @@ Value bitcast(Value x, const Element& element) {
     require(x.rank() > 0 && x.dim(-1) * from == to, "{} cannot be read as {}", x.type(), element);
     type.shape.pop_back();
   }
-  if (x.made_by<ir::Bitcast>()) x = x.operand(0);
+  if (type != x.type() && x.made_by<ir::Bitcast>()) x = x.operand(0);
   return type == x.type() ? x : x.graph().add(ir::Bitcast{std::move(type)}, {x});
 }
 
