@@ -14,7 +14,11 @@ include(cmake/Layers.cmake)
 add_subdirectory(src)
 
 # pip decides where a wheel's command and module go, so there each has the library linked in.
-set(DUNNOCK_LIBRARY $<IF:$<BOOL:${SKBUILD}>,dunnock_api,dunnock>)
+if(SKBUILD)
+  set(DUNNOCK_LIBRARY $<TARGET_OBJECTS:dunnock_api> dunnock_api)
+else()
+  set(DUNNOCK_LIBRARY dunnock)
+endif()
 if(DUNNOCK_BUILD_CLI)
   add_subdirectory(cli)
 endif()

@@ -117,7 +117,7 @@ def main() -> int:
     report.chart(description, rows, args.out / "results.svg")
     print(tables)
     print(f"Saved as results.json, results.md and results.svg in {args.out}", file=sys.stderr)
-    return int(any(row.engines["dunnock"].status != "ok" for row in rows))
+    return int(any(row.engines["dunnock"].status not in report.COUNTED for row in rows))
 
 
 if __name__ == "__main__":

@@ -101,7 +101,7 @@ def markdown(machine: dict[str, Any], rows: list[Row], skipped: dict[str, str]) 
     lines = [
         f"{machine['cpu']}, {machine['cores']} cores. {versions}.",
         "One core's measured peak is {:.0f} GMAC/s in float32 and {:.0f} in int8.".format(*peaks),
-        "A ratio is the best peer's figure over Dunnock's. An inexact peer counts, and a wrong one does not.",
+        "A ratio is the best peer's figure over Dunnock's. An inexact result counts, and a wrong one does not.",
     ]
     for measure in MEASURES:
         for title, section in _sections(rows):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from types import EllipsisType
 from typing import Any, Literal, TypeAlias
@@ -25,13 +25,13 @@ _LAYOUT_SPELLINGS = {"NHWC": "channels_last", "NCHW": "channels_first"}
 _PARAMETERS = {"clamp": (-np.inf, np.inf), "elu": (1.0, 0.0), "hard_sigmoid": (1 / 6, 0.5)}
 
 
-def _ints(value: Ints) -> list[int]:
+def _ints(value: Any) -> list[int]:
     return np.atleast_1d(value).tolist()  # type: ignore[no-any-return]
 
 
-def _sides(amounts: Sequence[int | tuple[int, int]]) -> tuple[list[int], list[int]]:
+def _sides(amounts: object) -> tuple[list[int], list[int]]:
     """What goes before each axis, and what goes after."""
-    pairs = [_ints(amount) for amount in amounts]
+    pairs = [_ints(amount) for amount in (amounts if isinstance(amounts, Iterable) else [amounts])]
     if any(len(pair) not in (1, 2) for pair in pairs):
         raise ModelError(f"the padding {amounts!r} needs a number or a (before, after) pair for each axis")
     return [pair[0] for pair in pairs], [pair[-1] for pair in pairs]
@@ -56,7 +56,7 @@ def _make(kind: Callable[..., Any], what: str, *arguments: object) -> Any:
 def _window(stride: Ints | None, dilation: Ints, padding: Padding, layout: str) -> Any:
     sides, same = _sides([]), False
     if not isinstance(padding, str):
-        sides = _sides(padding if isinstance(padding, Sequence) else [padding])
+        sides = _sides(padding)
     elif padding in ("valid", "same"):
         same = padding == "same"
     else:

@@ -66,8 +66,9 @@ def test_pkg_config(prefix, root, tmp_path):
 @pytest.mark.full
 def test_pip_install_gives_the_package_and_the_command(root, tmp_path):
     output_of(sys.executable, "-m", "venv", tmp_path)
-    # A fixed build folder lets ccache serve the next run.
-    output_of(tmp_path / "bin" / "pip", "install", root, f"--config-settings=build-dir={root}/build/wheel")
+    # With CMake's usual compiler, in a folder beside the release build's, ccache has most of it already.
+    folder = f"--config-settings=build-dir={root}/build/wheel"
+    output_of(tmp_path / "bin" / "pip", "install", root, folder, CC="cc", CXX="c++")
     assert best_class(tmp_path / "bin" / "dunnock", root) == 7
     script = f"""
 import dunnock, importlib.metadata, importlib.resources, numpy
