@@ -67,7 +67,7 @@ def output_step(path: Path, session: dunnock.Session) -> float:
 def check(path: Path, form: str, model: Any, samples: list[Inputs]) -> None:
     session = dunnock.Session(path, signature=SIGNATURE)
     ours = [next(iter(session.run(inputs).values())) for inputs in samples]
-    fallen = {step["kind"] for step in session.plan()["steps"] if step.get("reason")}
+    fallen = {step["kind"] for step in session.plan()["steps"] if step["backend"] != "cpu"}
     assert not fallen, f"steps of {fallen} are not on the cpu backend"
     if form == "float32":
         for actual, inputs in zip(ours[:2], samples, strict=False):
