@@ -81,8 +81,10 @@ class Depthwise final : public Operator {
 
   void add_line(const Call& call, DepthwiseCall& row, const std::byte* data, int64_t shift, int64_t weights) const {
     for (int64_t tap = 0; tap < spec_.window[1].size; tap += taps_) {
+      const int64_t column = shift + tap * spec_.window[1].dilation;
       new (call.scratch + row.line_count++ * sizeof(DepthwiseLine))
-          DepthwiseLine{data, shift + tap * spec_.window[1].dilation, weights + tap};
+          DepthwiseLine{static_cast<uintptr_t>(reinterpret_cast<uintptr_t>(data) + column * row.column_step), column,
+                        weights + tap * lanes_ * kLaneBytes};
     }
   }
 
@@ -102,7 +104,7 @@ class Depthwise final : public Operator {
       const int64_t image = index / spec_.result.height;
       for (int64_t tap = 0; tap < spec_.window[0].size; ++tap) {
         const std::byte* data = input_row(call, row, image, index - image * spec_.result.height, tap);
-        if (data != nullptr) add_line(call, row, data, -spec_.window[1].before, packing_.index_of(0, tap, 0));
+        if (data != nullptr) add_line(call, row, data, -spec_.window[1].before, packing_.offset_of(0, tap, 0));
       }
       finish_row(call, row, index, 0);
     }
@@ -132,7 +134,7 @@ class Depthwise final : public Operator {
         for (int64_t set = 0; set < sets; ++set) {
           for (int64_t group = 0; group < packing_.groups(); ++group) {
             for (int64_t half = 0; half < packing_.halves() && packing_.uses(set, group); ++half) {
-              add_line(call, row, groups + group * group_bytes_, 0, packing_.index_of(set, group, half));
+              add_line(call, row, groups + group * group_bytes_, 0, packing_.offset_of(set, group, half));
             }
           }
           finish_row(call, row, index + set, x);

@@ -33,12 +33,15 @@ void with_integer(DType dtype, F f) {
   dtype == DType::i8 ? f(int8_t{}) : dtype == DType::u8 ? f(uint8_t{}) : f(int16_t{});
 }
 
-/// Writes a channel's entries in the two arrays at the head of a panel or block. `sum` is that of its weights, less
+/// Writes a channel's entries in the arrays at the head of a panel or block. `sum` is that of its weights, less
 /// their zero point: the kernels multiply the data as it is stored, so the bias takes away the data's zero point.
 void write_head(std::byte* lane, int64_t array_bytes, const Weights& weights, const ChannelData& data, int64_t channel,
                 int32_t sum) {
-  const uint32_t bias = weights.bias ? read<uint32_t>(weights.bias + channel * kLaneBytes) : 0;
-  write(lane, bias - static_cast<uint32_t>(sum) * static_cast<uint32_t>(data.input_zero_point));
+  const int32_t bias = weights.bias ? read<int32_t>(weights.bias + channel * kLaneBytes) : 0;
+  const int32_t apart = data.split_bias ? bias & -kBiasQuantum : 0;
+  write(lane + 2 * array_bytes, static_cast<float>(apart));
+  write(lane, static_cast<uint32_t>(bias - apart) -
+                  static_cast<uint32_t>(sum) * static_cast<uint32_t>(data.input_zero_point));
   write(lane + array_bytes, entry(data.factors, channel));
 }
 
@@ -114,8 +117,8 @@ void GemmPacking::pack(const Weights& weights, const ChannelData& data, int64_t 
     write_head(head + i * kLaneBytes, array_bytes, weights, data, channel, static_cast<int32_t>(sum));
   }
   if (arithmetic_ != Arithmetic::floats) source = {scratch, kLaneBytes, row_bytes};
-  copy_plane({head + 2 * array_bytes, array_bytes, kLaneBytes}, source, row_bytes / kLaneBytes, channels.size(),
-             kLaneBytes);
+  copy_plane({head + kHeadArrays * array_bytes, array_bytes, kLaneBytes}, source, row_bytes / kLaneBytes,
+             channels.size(), kLaneBytes);
 }
 
 DepthwisePacking::DepthwisePacking(const Kernels& kernels, Arithmetic arithmetic, int64_t channels,
@@ -145,7 +148,7 @@ void DepthwisePacking::pack(const Weights& weights, const ChannelData& data, std
   for (int64_t set = 0; set < sets_; ++set) {
     for (int64_t tap = 0; tap < rows_ * columns_; ++tap) {
       const int64_t row = set * stride_ + tap / columns_;
-      places.push_back((2 + index_of(set, row / group, 0) + tap % columns_) * vector_bytes +
+      places.push_back(offset_of(set, row / group, 0) + tap % columns_ * vector_bytes +
                        row % group * (kLaneBytes / group));
     }
   }

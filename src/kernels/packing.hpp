@@ -15,6 +15,7 @@ struct ChannelData {
   /// The multipliers for integer sums, or the slopes for floats.
   std::vector<float> factors;
   int32_t input_zero_point = 0;
+  bool split_bias = false;
 };
 
 /// Weights as [channel][k], with any strides in bytes: float32, int8, uint8 or int16. The bias is float32 or int32.
@@ -57,7 +58,7 @@ class GemmPacking {
   auto fields() const { return std::tie(arithmetic_, lanes_, channels_, panel_channels_, segments_, length_); }
 
  private:
-  int64_t channel_bytes() const { return 2 * kLaneBytes + segments_ * segment_bytes_; }
+  int64_t channel_bytes() const { return kHeadArrays * kLaneBytes + segments_ * segment_bytes_; }
 
   Arithmetic arithmetic_;
   int64_t lanes_, channels_, segments_, length_, segment_bytes_, panel_channels_, panels_;
@@ -78,11 +79,11 @@ class DepthwisePacking {
   int64_t halves() const { return halves_; }
   /// Whether any row of the window falls in this group, for this set.
   bool uses(int64_t set, int64_t group) const;
-  /// The vector that has the first column of that.
-  int64_t index_of(int64_t set, int64_t group, int64_t half) const {
-    return ((set * groups_ + group) * halves_ + half) * columns_;
+  /// Where in a block the first column of that is.
+  int64_t offset_of(int64_t set, int64_t group, int64_t half) const {
+    return (kHeadArrays + ((set * groups_ + group) * halves_ + half) * columns_) * lanes_ * kLaneBytes;
   }
-  int64_t block_bytes() const { return (2 + index_of(sets_, 0, 0)) * lanes_ * kLaneBytes; }
+  int64_t block_bytes() const { return offset_of(sets_, 0, 0); }
   int64_t bytes() const;
 
   void pack(const Weights& weights, const ChannelData& data, std::byte* packed) const;

@@ -32,8 +32,13 @@ struct Scaling {
   int32_t zero_point = 0;
 };
 
-/// What a convolution does with its sums. Its packed weights carry two arrays with an entry per channel: the bias, and
-/// the multipliers (for integer sums) or the slopes below zero (for floats, if `has_slopes`).
+/// Packed weights start with arrays that have an entry per channel: the bias; the multipliers (for integer sums) or the
+/// slopes below zero (for floats); and, as a float, the part of a huge integer bias that is kept out of the sums.
+constexpr int64_t kHeadArrays = 3;
+/// That part is a multiple of this. It and the same multiples of any sum then add up exactly in a float.
+constexpr int32_t kBiasQuantum = 256;
+
+/// What a convolution does with its sums.
 ///
 /// Floats: add the residual, apply the slopes, clamp to [lo, hi], and apply `activation`.
 /// Integer sums: to int32, they are stored as they are. Otherwise they are multiplied, and to float32 then treated as
@@ -49,14 +54,15 @@ struct OutputStage {
   int64_t residual_channels = 0;  ///< The residual has the result's type. Channels past these count as zero.
   int64_t residual_stride = 0;    ///< Bytes between its pixels.
   int64_t stride = 0;             ///< Bytes between the result's pixels.
-  bool plain_bytes = false;       ///< Bytes with no residual, and no multiplier above 1: the quick way applies.
+  bool split_bias = false;        ///< Some of the bias is in the third array.
+  bool plain_bytes = false;       ///< Bytes with no residual, split bias or multiplier above 1: the quick way applies.
 };
 
 /// A run of pixels times one panel of packed weights.
 ///
 /// A pixel's data is `segment_count` runs of `segment_bytes`, at `segments[i]` from its start. Pixels are `pixel_step`
 /// apart, and every `width` of them make a line; lines are `line_step` apart.
-/// A panel is the two arrays of OutputStage, then for each lane of each segment one vector per `lanes` channels.
+/// A panel is the head arrays, then for each lane of each segment one vector per `lanes` channels.
 struct GemmCall {
   const std::byte* data;
   int64_t pixels, width, pixel_step, line_step;
@@ -72,15 +78,15 @@ struct GemmCall {
 
 /// One line of input that a depthwise window reads: `taps` neighbouring columns, the first at `shift`.
 struct DepthwiseLine {
-  const std::byte* data;
+  uintptr_t data;  ///< The address of that column, which may lie before the row.
   int64_t shift;
-  int64_t weights;  ///< Which vector of a channel block's weights its first tap has.
+  int64_t weights;  ///< Where in a block of weights its first tap is.
 };
 
 /// Part of one output row of a depthwise convolution. Input is in lanes: floats, or staged groups of rows.
 ///
 /// Output x reads columns `x * stride + shift + tap` of each line. Those outside [0, columns) count as zero.
-/// Weights come in blocks of `lanes` channels, `block_bytes` apart: the two arrays of OutputStage, then the taps.
+/// Weights come in blocks of `lanes` channels, `block_bytes` apart: the head arrays, then the taps.
 /// It reads whole vectors of channels.
 struct DepthwiseCall {
   const DepthwiseLine* lines;

@@ -67,12 +67,15 @@ Parameters parameters(Sketch& s, Value x, const Shape& shape, int axis, bool con
   Quantization sums{q.scales, {0}};
   for (float& scale : sums.scales) scale *= x.element().scale();
   const Value weights = make(shape, Element(dtype, q));
-  return {weights, s.chance(80) ? make({channels}, Element(DType::i32, sums)) : Value()};
+  const Element bias(DType::i32, sums);
+  // Quantizers give the channels that training has left dead a bias at the very limit.
+  if (constant && s.chance(15)) return {weights, s.constant(s.steps({channels}, DType::i32, -2, 2, 0x1p30), bias)};
+  return {weights, s.chance(80) ? make({channels}, bias) : Value()};
 }
 
 /// What models put after a product.
 Value finish(Sketch& s, Value sums, DType dtype, int64_t depth) {
-  const double span = 10 * std::sqrt(static_cast<double>(depth));
+  const double span = s.chance(90) ? 10 * std::sqrt(static_cast<double>(depth)) : 1e6;
   if (dtype != DType::f32 && s.chance(10)) return sums;
   Value y = like(s, s.chance(40) ? ops::clamp(sums, 0, 6) : sums, dtype, span);
   if (s.chance(30)) y = like(s, y + s.input(y.shape(), s.element(dtype, span)), dtype, span);

@@ -42,7 +42,7 @@ class Backend final : public backend::Backend {
   Refusal refusal(const Graph& graph, const Node& node) const override {
     if (Refusal refusal = lowerer_for(node.op).refusal(graph, node)) return refusal;
     const bool integer_sums = is_product(node) && graph.type(node.inputs[0]).element.quantized();
-    return integer_sums && !overflow_.fits(graph, node) ? "its sums could overflow 32 bits" : Refusal();
+    return integer_sums && overflow_.check(graph, node) == Fit::never ? "its sums could overflow 32 bits" : Refusal();
   }
 
   std::unique_ptr<backend::Program> compile(Graph graph, backend::WeightStore& weights) const override {
@@ -53,7 +53,7 @@ class Backend final : public backend::Backend {
           const Node& lead = graph.nodes()[cluster.lead];
           return lowerer_for(lead.op).takes_strides(graph, lead, value, strides);
         });
-    Lowering lowering(kernels_, graph, weights, std::move(layout.storages));
+    Lowering lowering(kernels_, graph, weights, overflow_, std::move(layout.storages));
     for (const Placement& placement : layout.steps) lowering.lower(placement);
     return make_program(lowering.finish(), threads_);
   }

@@ -76,6 +76,8 @@ class Product {
             std::all_of(node_.inputs.begin() + 1, node_.inputs.end(), [&](ValueId v) { return graph_.constant(v); })) {
     if (const Quantization* q = weights_.element.quantization()) zero_points_ = q->zero_points;
     arithmetic_ = kernels::choose_arithmetic(lowering.kernels, data_.dtype(), weights_.dtype(), zero_points_);
+    epilogue_.stage.split_bias =
+        data_.element.quantized() && lowering.overflow.check(graph_, node_) == Fit::without_bias;
   }
 
   void lower() {
@@ -97,7 +99,7 @@ class Product {
     spec.input_zero_point = data_.element.zero_point();
     if (arithmetic_ == Arithmetic::bytes)
       spec.weight_zero_point = kernels::byte_zero_point(weights_.dtype(), zero_points_);
-    if (is_byte(spec.stage.dtype) && epilogue_.residual == ir::kNone) {
+    if (is_byte(spec.stage.dtype) && epilogue_.residual == ir::kNone && !spec.stage.split_bias) {
       const std::vector<float>& scales = weights_.element.quantization()->scales;
       spec.stage.plain_bytes = multiplier(std::max_element(scales.begin(), scales.end()) - scales.begin()) < 1;
     }
@@ -119,7 +121,8 @@ class Product {
   }
 
   kernels::ChannelData channel_data() const {
-    kernels::ChannelData data{{zero_points_.begin(), zero_points_.end()}, {}, data_.element.zero_point()};
+    kernels::ChannelData data{
+        {zero_points_.begin(), zero_points_.end()}, {}, data_.element.zero_point(), epilogue_.stage.split_bias};
     for (int64_t channel = 0; channel < std::ssize(zero_points_); ++channel)
       data.factors.push_back(multiplier(channel));
     if (epilogue_.slopes != ir::kNone) {

@@ -39,9 +39,9 @@ void add_sources(std::vector<ir::SourceId>& sources, const Node& node) {
 
 const Lowerer& lowerer_for(const ir::Op& op) { return std::visit(Table{}, op); }
 
-Lowering::Lowering(const kernels::Kernels& level, const Graph& nodes, backend::WeightStore& store,
+Lowering::Lowering(const kernels::Kernels& level, const Graph& nodes, backend::WeightStore& store, OverflowCheck& check,
                    std::vector<Storage> storages)
-    : kernels(level), graph(nodes), weights(store), steps_{{}, std::move(storages)} {
+    : kernels(level), graph(nodes), weights(store), overflow(check), steps_{{}, std::move(storages)} {
   steps_.constants.resize(steps_.storages.size());
 }
 

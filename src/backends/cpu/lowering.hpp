@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "backends/cpu/overflow.hpp"
 #include "backends/cpu/step.hpp"
 
 namespace dunnock::cpu {
@@ -21,12 +22,13 @@ using Refusal = std::optional<std::string>;
 /// The steps of one graph, as they are made.
 class Lowering {
  public:
-  Lowering(const kernels::Kernels& level, const Graph& nodes, backend::WeightStore& store,
+  Lowering(const kernels::Kernels& level, const Graph& nodes, backend::WeightStore& store, OverflowCheck& check,
            std::vector<Storage> storages);
 
   const kernels::Kernels& kernels;
   const Graph& graph;
   backend::WeightStore& weights;
+  OverflowCheck& overflow;
 
   /// Adds the steps for a placement.
   void lower(const Placement& placement);

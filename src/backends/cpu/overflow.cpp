@@ -4,9 +4,15 @@
 #include <cmath>
 
 #include "ir/evaluate.hpp"
+#include "kernels/table.hpp"
 
 namespace dunnock::cpu {
 namespace {
+
+using ir::Element;
+using ir::Graph;
+using ir::Node;
+using ir::ValueId;
 
 constexpr double kLimit = 2147483647;
 
@@ -17,14 +23,14 @@ double reach_of(const Element& element) {
   return static_cast<double>(std::max(hi - least, most - lo));
 }
 
-bool prove(const Graph& graph, const Node& node) {
+Fit prove(const Graph& graph, const Node& node) {
   const ir::Type& weights = graph.type(node.inputs[1]);
   const double data_reach = reach_of(graph.type(node.inputs[0]).element);
   const double weight_reach = reach_of(weights.element);
   const std::vector<int32_t>& zero_points = weights.element.quantization()->zero_points;
   // The kernels hold weights, less their zero point, in 16 bits.
   if (!is_byte(weights.dtype()) && std::ranges::any_of(zero_points, [](int32_t zero) { return zero != 0; }))
-    return false;
+    return Fit::never;
   const auto* matmul = std::get_if<ir::MatMul>(&node.op);
   const int64_t channels = graph.type(node.output).shape.back();
   const int64_t depth = matmul ? graph.type(node.inputs[0]).shape.back() : weights.shape.sub(1).elements();
@@ -34,8 +40,14 @@ bool prove(const Graph& graph, const Node& node) {
     const Tensor numbers = ir::convert(stored, stored.dtype(), DType::f64);
     for (const double number : numbers.values<double>()) bias = std::max(bias, std::abs(number));
   }
-  if (static_cast<double>(depth) * data_reach * weight_reach + bias <= kLimit) return true;
-  if (!graph.constant(node.inputs[1])) return false;
+  const auto judge = [&](double weight_total) {
+    const double sums = weight_total * data_reach;
+    const bool splits =
+        sums + kernels::kBiasQuantum <= kLimit && bias <= kLimit + 1 && graph.type(node.output).element.real();
+    return sums + bias <= kLimit ? Fit::whole : splits ? Fit::without_bias : Fit::never;
+  };
+  const Fit worst = judge(static_cast<double>(depth) * weight_reach);
+  if (worst != Fit::never || !graph.constant(node.inputs[1])) return worst;
 
   Quantization unit = *weights.element.quantization();
   std::fill(unit.scales.begin(), unit.scales.end(), 1.0F);
@@ -45,12 +57,12 @@ bool prove(const Graph& graph, const Node& node) {
   std::vector<double> totals(values.size() / depth);
   for (int64_t i = 0; i < std::ssize(values); ++i)
     totals[k_major ? i / (depth * channels) * channels + i % channels : i / depth] += std::abs(values[i]);
-  return *std::max_element(totals.begin(), totals.end()) * data_reach + bias <= kLimit;
+  return judge(*std::max_element(totals.begin(), totals.end()));
 }
 
 }  // namespace
 
-bool OverflowCheck::fits(const Graph& graph, const Node& node) {
+Fit OverflowCheck::check(const Graph& graph, const Node& node) {
   if (!graph.constant(node.inputs[1])) return prove(graph, node);
   Digester digester;
   digester.add(graph.type(node.inputs[0]).element)

@@ -4,19 +4,21 @@
 #include <mutex>
 #include <unordered_map>
 
-#include "backends/cpu/lowering.hpp"
+#include "ir/graph.hpp"
 
 namespace dunnock::cpu {
+
+enum class Fit : uint8_t { whole, without_bias, never };
 
 /// It remembers its answers, so that a new plan does not read the weights again.
 class OverflowCheck {
  public:
   /// For a node that has integer sums. Sums may wrap on the way, so long as the true total fits.
-  bool fits(const Graph& graph, const Node& node);
+  Fit check(const ir::Graph& graph, const ir::Node& node);
 
  private:
   std::mutex mutex_;
-  std::unordered_map<Digest, bool, Digest::Hash> answers_;
+  std::unordered_map<Digest, Fit, Digest::Hash> answers_;
 };
 
 }  // namespace dunnock::cpu

@@ -32,6 +32,15 @@ DUNNOCK_INLINE I splat(int32_t value) { return hn::Set(kInts, value); }
 DUNNOCK_INLINE int64_t least(int64_t a, int64_t b) { return a < b ? a : b; }
 DUNNOCK_INLINE int64_t most(int64_t a, int64_t b) { return a > b ? a : b; }
 
+/// Keeps a vector in a register. GCC would otherwise load it again for each instruction that uses it.
+template <class V>
+DUNNOCK_INLINE V in_register(V v) {
+#if HWY_TARGET != HWY_SCALAR && HWY_ARCH_X86
+  asm("" : "+v"(v.raw));
+#endif
+  return v;
+}
+
 /// Copies from 1 to kMost bytes, without a call.
 template <int64_t kMost = kVectorBytes>
 DUNNOCK_INLINE void copy_few(void* to, const void* from, int64_t bytes) {

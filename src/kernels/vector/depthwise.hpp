@@ -9,72 +9,85 @@
 namespace dunnock::kernels::DUNNOCK_LEVEL {
 namespace {
 
-/// kOutputs neighbouring outputs, for all the channels. Each input column is loaded once for all the taps that read it.
+/// The tiles of kOutputs neighbouring outputs from `first` up to `end`, for all the channels. Each input column is
+/// loaded once for all the taps that read it. A last tile that is too wide reaches back, and does some outputs again.
 template <Arithmetic kArithmetic, int kOutputs, int kTaps, int kStride, bool kAtEdge>
-[[gnu::noinline]] void depthwise_tile(const DepthwiseCall& call, int64_t first) {
+[[gnu::noinline]] void depthwise_tiles(const DepthwiseCall& shared, int64_t first, int64_t end) {
   using D = Dot<kArithmetic>;
   using Lane = typename D::Lane;
   constexpr int kColumns = (kOutputs - 1) * kStride + kTaps;
+  const DepthwiseCall call = shared;                     // a copy, which the stores cannot change
   const int64_t spacing = kTaps == 1 ? call.stride : 1;  // a single tap serves any stride
   const int64_t step = call.column_step * spacing;
-  const std::byte* block = call.weights;
-  for (int64_t channel = 0; channel < call.channels; channel += kLanes, block += call.block_bytes) {
-    typename D::V sums[kOutputs][1];
-    for_tile<kOutputs, 1>([&](int x, int) DUNNOCK_LAMBDA { sums[x][0] = load<Lane>(block); });
-    for (const DepthwiseLine* line = call.lines; line != call.lines + call.line_count; ++line) {
-      const int64_t column = first * call.stride + line->shift;
-      uintptr_t data = reinterpret_cast<uintptr_t>(line->data) + column * call.column_step + channel * kLaneBytes;
-      typename D::V w[kTaps];
-      DUNNOCK_UNROLL
-      for (int tap = 0; tap < kTaps; ++tap) w[tap] = load<Lane>(block + (2 + line->weights + tap) * kVectorBytes);
-      DUNNOCK_UNROLL
-      for (int i = 0; i < kColumns; ++i, data += step) {
-        asm("" : "+r"(data));  // one running pointer, and not a spilled offset for each column
-        if (kAtEdge &&
-            __builtin_expect(static_cast<uint64_t>(column + i * spacing) >= static_cast<uint64_t>(call.columns), 0))
-          continue;
-        const typename D::V x = load<Lane>(reinterpret_cast<const void*>(data));  // NOLINT(performance-no-int-to-ptr)
+  const DepthwiseLine* const lines_end = call.lines + call.line_count;
+  const int64_t result_step = kLanes * size_of_result(*call.stage);
+  for (int64_t next = first; next < end; next += kOutputs) {
+    const int64_t output = least(next, call.outputs - kOutputs);
+    const std::byte* block = call.weights;
+    Target target = target_of(call, nullptr, output, call.first_channel, call.channels);
+    for (int64_t offset = output * call.stride * call.column_step; target.channels > 0; offset += kVectorBytes) {
+      typename D::V sums[kOutputs][1];
+      for_tile<kOutputs, 1>([&](int x, int) DUNNOCK_LAMBDA { sums[x][0] = load<Lane>(block); });
+      for (const DepthwiseLine* line = call.lines; line != lines_end; ++line) {
+        const int64_t column = output * call.stride + line->shift;
+        uintptr_t data = line->data + offset;
+        typename D::V w[kTaps];
         DUNNOCK_UNROLL
-        for (int tap = 0; tap < kTaps; ++tap) {
-          const int output = (i - tap) / kStride;
-          if (i >= tap && (i - tap) % kStride == 0 && output < kOutputs)
-            sums[output][0] = D::add(sums[output][0], x, w[tap]);
+        for (int tap = 0; tap < kTaps; ++tap)
+          w[tap] = in_register(load<Lane>(block + line->weights + tap * kVectorBytes));
+        DUNNOCK_UNROLL
+        for (int i = 0; i < kColumns; ++i, data += step) {
+          asm("" : "+r"(data));  // one running pointer, and not a spilled offset for each column
+          if (kAtEdge &&
+              __builtin_expect(static_cast<uint64_t>(column + i * spacing) >= static_cast<uint64_t>(call.columns), 0))
+            continue;
+          const typename D::V x =
+              in_register(load<Lane>(reinterpret_cast<const void*>(data)));  // NOLINT(performance-no-int-to-ptr)
+          DUNNOCK_UNROLL
+          for (int tap = 0; tap < kTaps; ++tap) {
+            const int at = (i - tap) / kStride;
+            if (i >= tap && (i - tap) % kStride == 0 && at < kOutputs) sums[at][0] = D::add(sums[at][0], x, w[tap]);
+          }
         }
       }
+      target.factors = block + kVectorBytes;
+      store_tile(sums, target);
+      block += call.block_bytes;
+      target.result += result_step;
+      if (target.residual_channels > 0) target.residual += result_step;
+      target.channels -= kLanes;
+      target.residual_channels -= kLanes;
     }
-    store_tile(sums,
-               target_of(call, block + kVectorBytes, first, call.first_channel + channel, call.channels - channel));
   }
 }
 
+template <Arithmetic kArithmetic, int kOutputs, int kTaps, int kStride>
+void depthwise_row(const DepthwiseCall& call) {
+  int64_t first = 0;
+  int64_t end = call.outputs;
+  if constexpr (kArithmetic == Arithmetic::floats) {  // staged rows have their padding
+    if (call.line_count > 0) {
+      // The lines go from left to right within each row of the window.
+      while (first < end && least(first, end - kOutputs) * call.stride + call.lines[0].shift < 0) first += kOutputs;
+      const int64_t reach = call.lines[call.line_count - 1].shift + kTaps;
+      while (end > first && (end - 1) * call.stride + reach > call.columns) end = (end - 1) / kOutputs * kOutputs;
+    }
+    if (first > 0) depthwise_tiles<kArithmetic, kOutputs, kTaps, kStride, true>(call, 0, first);
+  }
+  if (first < end) depthwise_tiles<kArithmetic, kOutputs, kTaps, kStride, false>(call, first, end);
+  if constexpr (kArithmetic == Arithmetic::floats) {
+    if (end < call.outputs) depthwise_tiles<kArithmetic, kOutputs, kTaps, kStride, true>(call, end, call.outputs);
+  }
+}
+
+/// With the width of tile that wastes least.
 template <Arithmetic kArithmetic, int kTaps, int kStride>
 void depthwise_row(const DepthwiseCall& call) {
-  int64_t least_shift = 0;
-  int64_t most_shift = 0;
-  for (int64_t i = 0; i < call.line_count; ++i) {
-    least_shift = least(least_shift, call.lines[i].shift);
-    most_shift = i == 0 ? call.lines[i].shift : most(most_shift, call.lines[i].shift);
-  }
-  // A last tile that is too wide reaches back over outputs that are done, and does them again.
-  const auto tiles = [&]<int kOutputs>() {
-    for (int64_t next = 0; next < call.outputs; next += kOutputs) {
-      const int64_t first = least(next, call.outputs - kOutputs);
-      if constexpr (kArithmetic == Arithmetic::floats) {  // staged rows have their padding
-        if (first * call.stride + least_shift < 0 ||
-            (first + kOutputs - 1) * call.stride + most_shift + kTaps > call.columns) {
-          depthwise_tile<kArithmetic, kOutputs, kTaps, kStride, true>(call, first);
-          continue;
-        }
-      }
-      depthwise_tile<kArithmetic, kOutputs, kTaps, kStride, false>(call, first);
-    }
-  };
-  const auto covered = [&](int64_t width) { return (call.outputs + width - 1) / width * (width + 1); };
-  if (call.outputs < 3) return tiles.template operator()<1>();
-  if (call.outputs < 4) return tiles.template operator()<3>();
-  if (call.outputs < 7 || covered(4) < least(covered(7), covered(8))) return tiles.template operator()<4>();
-  if (call.outputs < 8 || covered(7) < covered(8)) return tiles.template operator()<7>();
-  tiles.template operator()<8>();
+  const auto cost = [&](int64_t width) { return (call.outputs + width - 1) / width * (width + 2); };
+  if (call.outputs < 4) return depthwise_row<kArithmetic, 1, kTaps, kStride>(call);
+  if (call.outputs < 7 || cost(4) < least(cost(7), cost(8))) return depthwise_row<kArithmetic, 4, kTaps, kStride>(call);
+  if (call.outputs < 8 || cost(7) < cost(8)) return depthwise_row<kArithmetic, 7, kTaps, kStride>(call);
+  depthwise_row<kArithmetic, 8, kTaps, kStride>(call);
 }
 
 /// It takes 3 or 5 taps at a stride of 1 or 2, or one tap at any.

@@ -61,7 +61,7 @@ template <Arithmetic kArithmetic, int kRows, int kVectors>
         for_tile<kRows, kVectors>([&](int r, int v) DUNNOCK_LAMBDA { sums[r][v] += splat(terms[pixel + r]); });
       }
     }
-    const std::byte* weights = call.panel + 2 * kPanelStep;
+    const std::byte* weights = call.panel + kHeadArrays * kPanelStep;
     const int64_t* segment = call.segments;
     const int64_t* const last_segment = segment + call.segment_count;
     do {
@@ -70,7 +70,7 @@ template <Arithmetic kArithmetic, int kRows, int kVectors>
       do {
         typename D::V w[kVectors];
         DUNNOCK_UNROLL
-        for (int v = 0; v < kVectors; ++v) w[v] = load<Lane>(weights + v * kVectorBytes);
+        for (int v = 0; v < kVectors; ++v) w[v] = in_register(load<Lane>(weights + v * kVectorBytes));
         DUNNOCK_UNROLL
         for (int r = 0; r < kRows; ++r) {
           const typename D::V x = D::broadcast(data[r] + k);

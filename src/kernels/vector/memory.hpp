@@ -81,6 +81,11 @@ DUNNOCK_INLINE void with_element(DType dtype, Body f) {
   f(Byte{});
 }
 
+/// The greater, or `lo` if x is NaN. That is just what the instructions of x86 and AArch64 do.
+DUNNOCK_INLINE F number_at_least(F x, F lo) {
+  return HWY_TARGET == HWY_SCALAR ? hn::IfThenElse(x > lo, x, lo) : hn::Max(x, lo);
+}
+
 /// Rounds real numbers to steps. NaN gives the least.
 struct Rounder {
   F factor, lo, hi;
@@ -90,7 +95,7 @@ struct Rounder {
       : factor(splat(r.factor)), lo(splat(r.lo)), hi(splat(r.hi)), zero_point(splat(r.zero_point)) {}
 
   /// Without the factor and the zero point.
-  DUNNOCK_INLINE I steps(F scaled) const { return round_to_int(hn::Min(hn::IfThenElse(scaled > lo, scaled, lo), hi)); }
+  DUNNOCK_INLINE I steps(F scaled) const { return round_to_int(hn::Min(number_at_least(scaled, lo), hi)); }
   DUNNOCK_INLINE I stored(F real) const { return steps(real * factor) + zero_point; }
 };
 

@@ -34,21 +34,23 @@ struct Dot {
 /// Where a tile goes. The pointers are at its first pixel and channel.
 struct Target {
   const OutputStage& stage;
-  const std::byte* factors;  ///< The multipliers or slopes.
+  const std::byte* factors;  ///< The second of the head arrays.
   std::byte* result;
   const std::byte* residual;
   int64_t channels;           ///< More than fill all but the last vector.
   int64_t residual_channels;  ///< Any number, or none.
 };
 
+DUNNOCK_INLINE int64_t size_of_result(const OutputStage& stage) {
+  return stage.dtype == DType::f32 || stage.dtype == DType::i32 ? 4 : stage.dtype == DType::i16 ? 2 : 1;
+}
+
 /// The target at one pixel and channel of a call.
 template <class Call>
 DUNNOCK_INLINE Target target_of(const Call& call, const std::byte* factors, int64_t pixel, int64_t channel,
                                 int64_t channels) {
   const OutputStage& stage = *call.stage;
-  const int64_t offset = stage.dtype == DType::f32 || stage.dtype == DType::i32 ? 4 * channel
-                         : stage.dtype == DType::i16                            ? 2 * channel
-                                                                                : channel;
+  const int64_t offset = channel * size_of_result(stage);
   const int64_t residual_channels = stage.residual_channels - channel;
   return {stage,
           factors,
@@ -70,9 +72,29 @@ DUNNOCK_INLINE void for_tile(Body f) {
 
 DUNNOCK_INLINE F sloped(F x, F slope) { return hn::IfThenElse(x < hn::Zero(kFloats), x * slope, x); }
 
-/// The stores that are too rare or too long to repeat in every kernel. They take the tile from memory.
+// The work that is too rare or too long to repeat in every kernel takes the tile from memory.
+
+/// Integer sums, with any bias that was kept apart, times their multipliers.
+struct Scaler {
+  F multiplier, apart;
+  bool split;
+
+  DUNNOCK_INLINE Scaler(const Target& to, int vectors, int64_t channel)
+      : multiplier(load<float>(to.factors + channel * kLaneBytes)),
+        apart(load<float>(to.factors + vectors * kVectorBytes + channel * kLaneBytes)),
+        split(to.stage.split_bias) {}
+
+  DUNNOCK_INLINE F operator()(I sums) const {
+    if (!split) return as_floats(sums) * multiplier;
+    const I coarse = sums & splat(-kBiasQuantum);
+    return (as_floats(coarse) + apart + as_floats(sums - coarse)) * multiplier;  // only the last addition rounds
+  }
+};
+
+/// Stores a tile as T; or, for bytes, replaces it with its steps for `store_bytes`.
 template <class T>
-[[gnu::noinline]] void store_quantized(const I* tile, int rows, int vectors, const Target& to) {
+[[gnu::noinline]] void requantize(I* tile, int rows, int vectors, const Target& target) {
+  const Target to = target;
   const OutputStage& stage = to.stage;
   const Rounder first(stage.rounding);
   const Rounder second(stage.sum_rounding);
@@ -81,36 +103,38 @@ template <class T>
   const I residual_zero = splat(stage.residual.zero_point);
   const int64_t stride = stage.stride;
   const int64_t residual_stride = stage.residual_stride;
-  const bool adds = stage.residual_channels > 0;
   for_each_vector(least(to.channels, vectors * kLanes), [&](int64_t channel, auto count) DUNNOCK_LAMBDA {
-    const F multiplier = load<float>(to.factors + channel * kLaneBytes);
-    const I* sums = tile + channel / kLanes;
-    std::byte* result = to.result + channel * sizeof(T);
-    const std::byte* residual = adds ? to.residual + channel * sizeof(T) : nullptr;
-    for (int64_t row = 0; row < rows; ++row) {
-      const I steps = first.steps(as_floats(sums[row * vectors]) * multiplier);
-      if (!adds) {
-        store<T>(steps + first.zero_point, result + row * stride, count);
-        continue;
+    const Scaler scaled(to, vectors, channel);
+    const auto each_row = [&](I zero_point, auto finish) DUNNOCK_LAMBDA {
+      I* sums = tile + channel / kLanes;
+      for (int64_t row = 0; row < rows; ++row, sums += vectors) {
+        const I steps = finish(row, round_to_int(bound(scaled(*sums), first.lo, first.hi)));
+        if constexpr (sizeof(T) == 1) {
+          *sums = steps;
+        } else {
+          store<T>(steps + zero_point, to.result + row * stride + channel * sizeof(T), count);
+        }
       }
-      const F other = as_floats(load<T>(residual + row * residual_stride, count) - residual_zero) * residual_scale;
-      store<T>(second.stored(as_floats(steps) * own_scale + other), result + row * stride, count);
-    }
+    };
+    if (to.residual_channels <= 0)
+      return each_row(first.zero_point, [](int64_t, I steps) DUNNOCK_LAMBDA { return steps; });
+    each_row(second.zero_point, [&](int64_t row, I steps) DUNNOCK_LAMBDA {
+      const I other = load<T>(to.residual + row * residual_stride + channel * sizeof(T), count) - residual_zero;
+      return second.steps((as_floats(steps) * own_scale + as_floats(other) * residual_scale) * second.factor);
+    });
   });
 }
 
-[[maybe_unused, gnu::noinline]] void store_wide(const I* tile, int rows, int vectors, const Target& to) {
-  const OutputStage& stage = to.stage;
+[[maybe_unused, gnu::noinline]] void store_wide(I* tile, int rows, int vectors, const Target& target) {
+  const Target to = target;
+  const OutputStage stage = to.stage;
   for_each_vector(least(to.channels, vectors * kLanes), [&](int64_t channel, auto count) DUNNOCK_LAMBDA {
+    const Scaler scaled(to, vectors, channel);
     for (int64_t row = 0; row < rows; ++row) {
       const I sums = tile[row * vectors + channel / kLanes];
-      std::byte* result = to.result + row * stage.stride + channel * kLaneBytes;
-      if (stage.dtype == DType::i32) {
-        store<int32_t>(sums, result, count);
-      } else {
-        const F real = as_floats(sums) * load<float>(to.factors + channel * kLaneBytes);
-        store<float>(bound(real, splat(stage.lo), splat(stage.hi)), result, count);
-      }
+      const I bits =
+          stage.dtype == DType::i32 ? sums : hn::BitCast(kInts, bound(scaled(sums), splat(stage.lo), splat(stage.hi)));
+      store<int32_t>(bits, to.result + row * stage.stride + channel * kLaneBytes, count);
     }
   });
 }
@@ -228,14 +252,15 @@ DUNNOCK_INLINE void store_tile(I (&sums)[kRows][kVectors], const Target& to) {
     for_tile<kRows, kVectors>([&](int r, int v) DUNNOCK_LAMBDA {
       sums[r][v] = round_to_int(as_floats(sums[r][v]) * load<float>(to.factors + v * kVectorBytes));
     });
-    return store_bytes(sums, stage.rounding, to);
+  } else {
+    I tile[kRows * kVectors];
+    for_tile<kRows, kVectors>([&](int r, int v) DUNNOCK_LAMBDA { tile[r * kVectors + v] = sums[r][v]; });
+    const int64_t size = size_of_result(stage);
+    (size == 4 ? store_wide : size == 2 ? requantize<int16_t> : requantize<Byte>)(tile, kRows, kVectors, Target(to));
+    if (size > 1) return;
+    for_tile<kRows, kVectors>([&](int r, int v) DUNNOCK_LAMBDA { sums[r][v] = tile[r * kVectors + v]; });
   }
-  I tile[kRows * kVectors];
-  for_tile<kRows, kVectors>([&](int r, int v) DUNNOCK_LAMBDA { tile[r * kVectors + v] = sums[r][v]; });
-  const bool wide = stage.dtype == DType::f32 || stage.dtype == DType::i32;
-  (wide                        ? store_wide
-   : stage.dtype == DType::i16 ? store_quantized<int16_t>
-                               : store_quantized<Byte>)(tile, kRows, kVectors, Target(to));
+  store_bytes(sums, to.residual_channels > 0 ? stage.sum_rounding : stage.rounding, to);
 }
 
 }  // namespace
