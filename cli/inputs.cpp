@@ -96,6 +96,8 @@ Tensor invent_input(const TensorInfo& input, std::mt19937& random) {
   if (pixels || input.quantization) {
     std::generate_n(static_cast<uint8_t*>(tensor.data()), tensor.bytes(),
                     [&] { return static_cast<uint8_t>(random()); });
+  } else {
+    warn(text("input '{}' may hold indices or settings: using zeros, unless -i gives a file", input.name));
   }
   return tensor;
 }

@@ -145,11 +145,10 @@ class Checker {
 void check(const Options& options) {
   const Checker checker(options);
   const std::vector<Distance> outputs = checker.compare(options.session.outputs);
-  const bool outputs_agree = std::ranges::all_of(outputs, &Distance::passes);
+  const bool agrees = std::ranges::all_of(outputs, &Distance::passes);
   std::optional<Divergence> divergence = checker.first_among(0, checker.operators().size());
-  if (!divergence && !outputs_agree) divergence = checker.first_fused();
+  if (!divergence && !agrees) divergence = checker.first_fused();
   const OperatorInfo* op = divergence ? &checker.operators()[divergence->position] : nullptr;
-  const bool agrees = outputs_agree && !divergence;
 
   if (options.json) {
     Json report{{"agrees", agrees}, {"outputs", Json::array()}, {"first_divergence", nullptr}};
@@ -172,7 +171,12 @@ void check(const Options& options) {
                  divergence->only_when_fused ? ", only when fused," : "", divergence->position, op->type, op->name,
                  divergence->distance.show()));
     }
-    if (agrees) print(text("All {} operators agree with reference.", checker.operators().size()));
+    if (agrees) {
+      print(
+          divergence
+              ? "The outputs still agree with reference: that result may be ill-conditioned, or hidden by these inputs."
+              : text("All {} operators agree with reference.", checker.operators().size()));
+    }
   }
   if (!agrees)
     throw Error(text("{}: {} does not agree with reference", options.model.string(), join(options.session.backends)));
