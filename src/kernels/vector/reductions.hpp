@@ -122,7 +122,15 @@ inline void softmax(const float* in, int64_t count, bool logarithmic, float* out
     return power;
   });
   const F factor = splat(logarithmic ? 1 : 1 / total);
-  const F offset = logarithmic ? log(splat(total)) : splat(0.0F);
+  F offset = logarithmic ? log(splat(total)) : splat(0.0F);
+  if (logarithmic && total < 1.01F) {
+    // The total has lost most of the small terms to the greatest, which is 1. So they are summed again without it.
+    const float rest = sum_of(count, [&](int64_t i, auto some) DUNNOCK_LAMBDA {
+      const F shifted = load<float>(out + i, some);
+      return hn::IfThenElseZero(shifted < splat(0.0F), exp_negative(shifted));
+    });
+    offset = splat(rest * (1 - rest * (0.5F - rest / 3)));  // log(1 + rest)
+  }
   for_each_vector(count, [&](int64_t i, auto some) DUNNOCK_LAMBDA {
     store<float>(load<float>(out + i, some) * factor - offset, out + i, some);
   });
