@@ -229,7 +229,7 @@ def classifier():
         node("Mul", ["sum", "gate"], ["gated"]),
         node("Concat", ["gated", "p0"], ["both"], axis=1),
         node("AveragePool", ["both"], ["p1"], kernel_shape=[2, 2]),
-        node("Conv", ["p1", "w2", "b0"], ["c2"]),
+        node("Conv", ["p1", "w2"], ["c2"]),
         node("GlobalAveragePool", ["c2"], ["mean"]),
         node("Flatten", ["mean"], ["flat"]),
         node("Gemm", ["flat", "w3", "b3"], ["hidden"], transB=1),

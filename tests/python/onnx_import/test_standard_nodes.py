@@ -13,7 +13,6 @@ from onnx_import.graphs import BACKENDS, run
 
 # The cases in scope that do not pass, each with its cause.
 KNOWN_FAILURES = {
-    "test_attention_4d_causal_fp16_expanded": "two results are two float16 steps from NumPy's, which rounds elsewhere",
     "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": (
         "it counts what ceil_mode adds as padding; PyTorch and ONNX Runtime do not"
     ),
@@ -23,7 +22,7 @@ KNOWN_FAILURES = {
         f"test_logsoftmax_small_log_probability_{dtype}_axis_{axis}_expanded{version}": (
             "the graph takes log(1 + tiny), and in its own type that sum is 1"
         )
-        for dtype in ("float16", "float32", "float64")
+        for dtype in ("float32", "float64")
         for axis in (0, 1, -1)
         for version in ("", "_ver18")
     },
@@ -79,20 +78,19 @@ def assert_matches(case, actual, expected):
             np.testing.assert_allclose(got.astype(np.float64), want.astype(np.float64), rtol=rtol, atol=case.atol)
 
 
-def parameters():
-    for case in CASES:
-        cause = KNOWN_FAILURES.get(case.name)
-        yield pytest.param(case, id=case.name, marks=[pytest.mark.xfail(reason=cause)] if cause else [])
+def parameter(case):
+    cause = KNOWN_FAILURES.get(case.name)
+    return pytest.param(case, id=case.name, marks=[pytest.mark.xfail(reason=cause)] if cause else [])
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
-@pytest.mark.parametrize("case", list(parameters()))
+@pytest.mark.parametrize("case", [parameter(case) for case in CASES])
 def test_passes(case, backend):
     for inputs, outputs in case.data_sets:
         assert_matches(case, run(case.model, as_arrays(inputs), backend), outputs)
 
 
-@pytest.mark.parametrize("case", [p for p in parameters() if len(p.values[0].model.graph.input) > 1])
+@pytest.mark.parametrize("case", [parameter(case) for case in CASES if len(case.model.graph.input) > 1])
 def test_passes_with_stored_parameters(case):
     """Real models keep weights, scales and axes in the file, which takes other paths than having them as inputs."""
     inputs, outputs = case.data_sets[0]

@@ -25,7 +25,7 @@ Values dynamic_quantize_linear(const Call& c) {
   const Value least = extreme(Reduction::min, Fn::min);
   const Value range = extreme(Reduction::max, Fn::max) - least;
   const Value scale = keep_where(binary(Fn::not_equal, range, 0.0), range / kSteps, 1);
-  const Value zero = unary(Fn::round, ops::clamp(-least / scale, 0, kSteps));
+  const Value zero = unary(Fn::round, -least / scale);
   return {unary(Fn::round, x / scale) + zero, scale, zero};
 }
 
