@@ -37,7 +37,7 @@ def relative_error(session: dunnock.Session, architecture: Architecture, inputs:
     expected = [x.numpy() for x in architecture.model(*inputs.values())]
     actual = session.run({name: x.numpy() for name, x in inputs.items()}).values()
     errors = [
-        np.linalg.norm(got - want) / np.linalg.norm(want) if got.shape == want.shape else np.inf
+        float(np.linalg.norm(got - want) / np.linalg.norm(want)) if got.shape == want.shape else np.inf
         for got, want in zip(actual, expected, strict=True)
     ]
     return float(np.max(errors))

@@ -60,3 +60,12 @@ def test_work_goes_on_after_a_result_whose_size_depends_on_data():
     ]
     feeds = [{"x": normal(4, 5), "threshold": np.array(t, np.float32)} for t in (0, 9, -9, 0.5, 0)]
     assert_agrees(make_model(nodes, feeds[0], ["y", "places"]), *feeds)
+
+
+def test_a_window_that_moves_with_the_data_keeps_its_plan():
+    model, feeds = one_node("Slice", [normal(50, 3), np.int64([0]), np.int64([4])])
+    windows = [feeds | {"x1": np.int64([start]), "x2": np.int64([start + 4])} for start in (0, 17, -9, 48, 60, 3)]
+    assert_agrees(model, *windows)
+    session = load(model)
+    session.run(windows[1])
+    assert "gather" in [step["kind"] for step in session.plan()["steps"]]

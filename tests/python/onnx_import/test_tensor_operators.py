@@ -140,8 +140,9 @@ def test_unpack_undoes_pack(code, output_type):
 @pytest.mark.parametrize(
     ("start", "end", "step"), [(-100, -200, -1), (2**63 - 1, -(2**63), -2), (-(2**63), 2**63 - 1, 2**63 - 1), (3, 1, 1)]
 )
-def test_slices_with_extreme_bounds(start, end, step):
-    check("Slice", normal(2, 7), ints(start), ints(end), ints(1), ints(step))
+@pytest.mark.parametrize("wrap", [np.asarray, Stored], ids=["input", "stored"])
+def test_slices_with_extreme_bounds(start, end, step, wrap):
+    check("Slice", normal(2, 7), wrap([start]), wrap([end]), ints(1), ints(step))
 
 
 @pytest.mark.parametrize("center_point_box", [0, 1])

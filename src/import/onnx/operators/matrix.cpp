@@ -53,7 +53,7 @@ Values matmul_integer(const Call& c) {
   };
   const Value a_zero = a.rest && a.rest.rank() == 1 ? ops::unsqueeze(a.rest, {1}) : a.rest;
   Value y = ops::matmul(left, right, {.raw_sums = true});
-  if (a_zero) y = y - a_zero * sums_along(right, -2);
+  if (a_zero) y = y - a_zero * ops::with_rank(sums_along(right, -2), y.rank());
   if (b.rest) {
     const Value rows = sums_along(left, -1);
     y = y - b.rest * (a_zero ? rows - a_zero * static_cast<double>(left.dim(-1)) : rows);

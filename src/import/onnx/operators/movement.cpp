@@ -3,6 +3,7 @@
 
 #include "import/onnx/operators.hpp"
 #include "import/onnx/operators/functions.hpp"
+#include "ops/indexing.hpp"
 
 namespace dunnock::import::onnx {
 namespace {
@@ -41,19 +42,46 @@ Values split(const Call& c) {
   return ops::split(c.in(0), axis, sizes);
 }
 
+/// The positions that a slice takes from a dimension of `size`.
+Value slice_positions(Value start, Value end, int64_t step, int64_t size) {
+  const auto last = static_cast<double>(step > 0 ? size : size - 1);
+  const auto place = [&](Value at, double first) {
+    at = ops::convert(at, DType::i64);
+    return ops::clamp(ops::select(ops::binary(Fn::less, at, 0.0), at + static_cast<double>(size), at),
+                      std::min(first, last), last);
+  };
+  const Value first = place(start, 0);
+  return ops::arange(first, place(end, step > 0 ? 0 : -1),
+                     ops::scalar_like(first, static_cast<double>(std::clamp(step, -size - 1, size + 1))));
+}
+
 Values slice(const Call& c) {
-  const Value x = c.in(0);
-  const Ints starts = c.ints("starts", 1);
-  const Ints ends = c.ints("ends", 2);
-  Ints steps = c.ints("steps", 4);
-  if (steps.empty()) steps.assign(starts.size(), 1);
-  require(ends.size() == starts.size() && steps.size() == starts.size(), "it has {} starts, {} ends and {} steps",
-          starts.size(), ends.size(), steps.size());
-  const std::vector axes = axes_for(x, c.ints("axes", 3), starts.size());
+  Value x = c.in(0);
+  const auto bounds = [&](const char* name, size_t i) {
+    return c.maybe(i) ? ranked(c.in(i), 1, 1) : ops::constant(c.graph(), c.list(name).ints);
+  };
+  const Value starts = bounds("starts", 1);
+  const Value ends = bounds("ends", 2);
+  require(starts.dim(0) <= x.rank(), "{} starts do not fit the shape {}", starts.dim(0), x.shape());
+  const std::vector axes = axes_for(x, c.ints("axes", 3), static_cast<size_t>(starts.dim(0)));
+  const Ints steps = c.maybe(4) ? c.in(4).ints() : Ints(axes.size(), 1);
+  require(ends.shape() == starts.shape() && steps.size() == axes.size(), "it has {} starts, {} ends and {} steps",
+          axes.size(), ends.dim(0), steps.size());
+  if (!starts.constant()) {
+    // A window that moves with the data then keeps one plan, for as long as it keeps its size.
+    for (size_t i = 0; i < axes.size(); ++i) {
+      const auto entry = [&](Value list) { return ops::index(list, 0, static_cast<int64_t>(i)); };
+      x = ops::gather(x, slice_positions(entry(starts), entry(ends), steps[i], x.shape()[axes[i]]),
+                      static_cast<int64_t>(axes[i]));
+    }
+    return {x};
+  }
+  const Ints first = starts.ints();
+  const Ints stop = ends.ints();
   std::vector<ops::Range> ranges(x.shape().size());
   for (size_t i = 0; i < axes.size(); ++i) {
     // Unlike in Python, a start before the first element is that element, even with a negative step.
-    ranges[axes[i]] = {std::max(starts[i], -x.shape()[axes[i]]), ends[i], steps[i]};
+    ranges[axes[i]] = {std::max(first[i], -x.shape()[axes[i]]), stop[i], steps[i]};
   }
   return {ops::slice(x, ranges)};
 }

@@ -20,13 +20,13 @@ Values dynamic_quantize_linear(const Call& c) {
   constexpr double kSteps = 255;
   const Value x = c.in(0);
   const auto extreme = [&](Reduction kind, Fn with_zero) {
-    return binary(with_zero, ops::reduce(kind, x, axis_range(0, x.rank()), false), 0.0);
+    return binary(with_zero, ops::reduce(kind, x, axis_range(0, x.rank()), true), 0.0);
   };
   const Value least = extreme(Reduction::min, Fn::min);
   const Value range = extreme(Reduction::max, Fn::max) - least;
   const Value scale = keep_where(binary(Fn::not_equal, range, 0.0), range / kSteps, 1);
   const Value zero = unary(Fn::round, -least / scale);
-  return {unary(Fn::round, x / scale) + zero, scale, zero};
+  return {unary(Fn::round, x / scale) + zero, ops::squeeze(scale), ops::squeeze(zero)};
 }
 
 template <Fn kFn>
