@@ -28,13 +28,14 @@ Message::Message(std::string_view bytes) : size_(bytes.size()) {
   try {
     protozero::pbf_reader reader(bytes.data(), bytes.size());
     while (reader.next()) {
+      const uint32_t number = reader.tag();  // Debug builds forget it once the value is read.
       if (reader.wire_type() == pbf_wire_type::length_delimited) {
         const protozero::data_view view = reader.get_view();
-        fields_.push_back({reader.tag(), Kind::bytes, {view.data(), view.size()}});
+        fields_.push_back({number, Kind::bytes, {view.data(), view.size()}});
       } else {
         const std::string_view rest = bytes.substr(bytes.size() - reader.length());
         reader.skip();
-        fields_.push_back({reader.tag(), reader.wire_type() == pbf_wire_type::varint ? Kind::varint : Kind::fixed,
+        fields_.push_back({number, reader.wire_type() == pbf_wire_type::varint ? Kind::varint : Kind::fixed,
                            rest.substr(0, rest.size() - reader.length())});
       }
     }
