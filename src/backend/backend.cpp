@@ -26,6 +26,10 @@ Step describe(const ir::Graph& graph, const ir::Node& node) {
     if (conv->groups > 1 && weights[3] == 1) info.kind = "depthwise";
   } else if (std::holds_alternative<ir::MatMul>(node.op)) {
     info.macs = result.shape.elements() * graph.type(node.inputs[0]).shape.back();
+  } else if (std::holds_alternative<ir::Attention>(node.op)) {
+    const Shape& keys = graph.type(node.inputs[1]).shape;
+    info.macs =
+        result.shape.elements() / result.shape.back() * keys.back() * (keys[keys.size() - 2] + result.shape.back());
   }
   return step;
 }

@@ -2,8 +2,7 @@
 
 namespace dunnock {
 
-int64_t padded_source(int64_t position, int64_t size, PadMode mode) {
-  if (position >= 0 && position < size) return position;
+int64_t repeated_source(int64_t position, int64_t size, PadMode mode) {
   const auto within = [&](int64_t period) { return (position % period + period) % period; };
   switch (mode) {
     case PadMode::constant: break;

@@ -11,7 +11,14 @@ namespace dunnock {
 enum class PadMode : uint8_t { constant, reflect, symmetric, edge, wrap };
 
 /// Which element of an axis of `size` a position outside it repeats, or -1 in constant mode.
-int64_t padded_source(int64_t position, int64_t size, PadMode mode);
+int64_t repeated_source(int64_t position, int64_t size, PadMode mode);
+
+/// The same for any position.
+inline int64_t padded_source(int64_t position, int64_t size, PadMode mode) {
+  return position >= 0 && position < size ? position
+         : mode == PadMode::constant      ? -1
+                                          : repeated_source(position, size, mode);
+}
 
 /// A sliding window along one axis. `before` and `after` are padding.
 struct Window {

@@ -1,6 +1,7 @@
 // The meaning of each primitive, computed the plain way. Constant folding and the reference backend share it.
 #pragma once
 
+#include <memory_resource>
 #include <span>
 #include <vector>
 
@@ -12,6 +13,8 @@ namespace dunnock::ir {
 struct Array {
   const Type& type;
   void* data;
+  /// Where an evaluation gets the working memory that goes with this array.
+  std::pmr::memory_resource* memory = std::pmr::new_delete_resource();
 
   const Shape& shape() const { return type.shape; }
   int64_t size() const { return type.shape.elements(); }
@@ -20,6 +23,10 @@ struct Array {
 /// `results` have the types that the node gives. A composite must be expanded first.
 /// Throws a RunError if an index is out of range.
 void evaluate(const Op& op, std::span<const Array> operands, std::span<const Array> results);
+
+/// Enough working memory for evaluating a Reduce, Scan, Scatter, TopK, Fft or Suppress, if none of it is ever given
+/// back.
+size_t working_bytes(const Op& op, std::span<const Type> operands, const Type& result);
 
 /// `tensor`, which holds `from`, converted to `to`.
 Tensor convert(const Tensor& tensor, const Element& from, const Element& to);

@@ -307,6 +307,18 @@ Types rule(const Normalize& op, Operands in) {
   return {{computed_real(in), in[0]->shape}};
 }
 
+Types rule(const Attention& /*op*/, Operands in) {
+  expect(in, 3, 4);
+  const Type scores = rule(MatMul{}, in.first(2))[0];
+  const Type result = rule(MatMul{}, std::array{&scores, in[2]})[0];
+  const auto leading = [](const Type* x) { return x->shape.sub(0, x->shape.size() - 2); };
+  require(leading(in[0]) == leading(in[1]) && leading(in[0]) == leading(in[2]) &&
+              (in.size() == 3 || rule(Elementwise{Fn::add}, std::array{&scores, in[3]})[0].shape == scores.shape),
+          "queries of {}, keys of {} and values of {} do not fit each other or the mask", in[0]->shape, in[1]->shape,
+          in[2]->shape);
+  return {{computed_real(in), result.shape}};
+}
+
 }  // namespace
 
 std::vector<Type> infer(const Op& op, std::span<const Type* const> operands) {

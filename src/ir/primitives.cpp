@@ -43,7 +43,7 @@ Digest digest_of(const Op& op) {
   return std::visit([&](const auto& primitive) { return Digest::of(op.index(), primitive); }, op);
 }
 
-bool is_composite(const Op& op) { return is_one_of<Softmax, Normalize>(op); }
+bool is_composite(const Op& op) { return is_one_of<Softmax, Normalize, Attention>(op); }
 
 bool is_arithmetic(const Op& op) {
   const auto computes = [](Reduction kind) { return kind <= Reduction::product; };

@@ -188,8 +188,17 @@ struct Normalize {
   DUNNOCK_PRIMITIVE("normalize", first, last, epsilon, center)
 };
 
+/// (queries [..., M, D], keys [..., D, N], values [..., N, E], optional mask [..., M, N]) gives
+/// softmax(scale * queries keys + mask) values. The leading dimensions are the same, but the mask's may broadcast.
+/// With `zero_nans`, weights that are NaN count as zero: so a query whose keys are all masked out gives zeros.
+struct Attention {
+  float scale = 1;
+  bool zero_nans = false;
+  DUNNOCK_PRIMITIVE("attention", scale, zero_nans)
+};
+
 using Op = std::variant<Reshape, Bitcast, Transpose, Slice, Broadcast, Pad, Concat, Elementwise, Reduce, Scan, MatMul,
-                        Conv, Pool, Resize, Gather, Scatter, TopK, Fft, Suppress, Softmax, Normalize>;
+                        Conv, Pool, Resize, Gather, Scatter, TopK, Fft, Suppress, Softmax, Normalize, Attention>;
 
 /// The primitive's name; for an Elementwise, its function's.
 std::string name_of(const Op& op);

@@ -1,8 +1,9 @@
 dunnock_layer(kernels USES base SOURCES
-  conv.cpp depthwise.cpp levels.cpp map.cpp movement.cpp operator.cpp packing.cpp plane.cpp reduction.cpp sampling.cpp
-  space.cpp)
+  attention.cpp conv.cpp depthwise.cpp levels.cpp map.cpp movement.cpp operator.cpp packing.cpp plane.cpp reduction.cpp
+  sampling.cpp space.cpp winograd.cpp)
 # These have plain loops over whole tensors, which only -O3 vectorises.
-set_source_files_properties(map.cpp packing.cpp plane.cpp reduction.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
+set_source_files_properties(map.cpp packing.cpp plane.cpp reduction.cpp winograd.cpp
+  PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 
 # dunnock_level(NAME SOURCES ... FLAGS ...): the files of vector/, compiled for one instruction-set level.
 function(dunnock_level name)
@@ -14,6 +15,7 @@ function(dunnock_level name)
   target_compile_options(dunnock_${name} PRIVATE -O2 -fno-strict-aliasing $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized> ${arg_FLAGS})
   target_compile_definitions(dunnock_${name} PRIVATE DUNNOCK_LEVEL=${name} HWY_COMPILE_ONLY_STATIC HWY_DISABLE_PCLMUL_AES)
   target_sources(dunnock_kernels PRIVATE $<TARGET_OBJECTS:dunnock_${name}>)
+  set_property(GLOBAL APPEND PROPERTY DUNNOCK_LEVEL_OBJECTS $<TARGET_OBJECTS:dunnock_${name}>)
 endfunction()
 
 set(whole vector/others.cpp vector/products.cpp)

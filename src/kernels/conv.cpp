@@ -44,10 +44,19 @@ class Stager {
     const int64_t top = window.position(rows.first % spec_.result.height, 0);
     const int64_t image_start = rows.first / spec_.result.height * image.height;
     const bool skips = window.stride > window.extent();
+    // Lines with no padding of their own go many at a time, which matters when they are short.
+    const bool joins = !skips && width_ == image.width && spec_.window[1].before == 0 && image.is_uniform();
     for (int64_t line = 0, lines = lines_for(rows.size()); line < lines; ++line, to += line_bytes()) {
       if (skips && line % window.stride >= window.extent()) continue;
       const int64_t source = padded_source(top + line, image.height, spec_.padding);
-      source < 0 ? fill(to, width_) : stage_line(input.row(image_start + source, image.row_stride), to);
+      if (source < 0 || source != top + line || !joins) {
+        source < 0 ? fill(to, width_) : stage_line(input.row(image_start + source, image.row_stride), to);
+        continue;
+      }
+      const int64_t run = std::min({lines - line, image.height - source, input.rows_from(image_start + source)});
+      copy(input.row(image_start + source, image.row_stride), run * width_, to);
+      line += run - 1;
+      to += (run - 1) * line_bytes();
     }
   }
 
@@ -58,6 +67,11 @@ class Stager {
   void copy(const std::byte* from, int64_t pixels, std::byte* to) const {
     const Image& image = spec_.input;
     const bool dense = image.pixel_stride == image.pixel_bytes();
+    if (image.plane_stride != 0) {
+      return copy_plane({to, pixel_bytes_, kLaneBytes},
+                        {const_cast<std::byte*>(from), image.pixel_stride, image.plane_stride}, pixels, image.channels,
+                        kLaneBytes);
+    }
     if (!widens_) {
       return dense ? void(std::memcpy(to, from, pixels * pixel_bytes_))
                    : copy_plane({to, 0, pixel_bytes_}, {const_cast<std::byte*>(from), 0, image.pixel_stride}, 1, pixels,
@@ -98,7 +112,7 @@ class Conv final : public Operator {
       : kernels_(kernels), packing_(packing), spec_(spec), stager_(kernels, spec_, packing.arithmetic()) {
     const Arithmetic arithmetic = packing.arithmetic();
     const bool pointwise = spec.window[0].is_identity() && spec.window[1].is_identity();
-    direct_ = pointwise && packing.segment_bytes() == spec.input.pixel_bytes() &&
+    direct_ = pointwise && spec.input.plane_stride == 0 && packing.segment_bytes() == spec.input.pixel_bytes() &&
               stager_.pixel_bytes() == spec.input.pixel_bytes();
     spec_.stage = spec.describe(*this, !direct_);
     name = (pointwise ? "gemm " : "conv ") + name_of(arithmetic);

@@ -30,9 +30,10 @@ struct ConvSpec {
 /// How the weights of this dense convolution are packed.
 GemmPacking packing_for(const Kernels& kernels, Arithmetic arithmetic, const ConvSpec& spec);
 
+/// A float input may be in planes.
 std::unique_ptr<Operator> make_conv(const Kernels& kernels, const GemmPacking& packing, const ConvSpec& spec);
 
-/// One output channel for each input channel. It takes only constant padding.
+/// One output channel for each input channel.
 std::unique_ptr<Operator> make_depthwise(const Kernels& kernels, const DepthwisePacking& packing, const ConvSpec& spec);
 
 /// Runs `inner` once for each group of a convolution or matrix of a batch. `offsets` has, for each, how far every

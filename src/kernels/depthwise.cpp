@@ -49,7 +49,7 @@ class Depthwise final : public Operator {
   }
 
   Range input_rows(Range range) const override {
-    return window_rows(spec_.window[0], PadMode::constant, spec_.input.height, spec_.result.height, range);
+    return window_rows(spec_.window[0], spec_.padding, spec_.input.height, spec_.result.height, range);
   }
 
   void run(const Call& call) const override {
@@ -66,7 +66,7 @@ class Depthwise final : public Operator {
   }
 
  private:
-  bool staged() const { return packing_.arithmetic() != Arithmetic::floats; }
+  bool staged() const { return packing_.arithmetic() != Arithmetic::floats || spec_.padding != PadMode::constant; }
   int64_t columns_for(int64_t outputs) const {
     return (outputs - 1) * spec_.window[1].stride + spec_.window[1].extent();
   }
@@ -74,8 +74,8 @@ class Depthwise final : public Operator {
   /// The row under a tap of an output row's window, from the first channel on; or null if that is padding.
   const std::byte* input_row(const Call& call, const DepthwiseCall& row, int64_t image, int64_t y, int64_t tap) const {
     const Image& input = spec_.input;
-    const int64_t at = spec_.window[0].position(y, tap);
-    if (at < 0 || at >= input.height) return nullptr;
+    const int64_t at = padded_source(spec_.window[0].position(y, tap), input.height, spec_.padding);
+    if (at < 0) return nullptr;
     return call.operands[1].row(image * input.height + at, input.row_stride) + row.first_channel * input.element_size();
   }
 
@@ -144,22 +144,27 @@ class Depthwise final : public Operator {
     }
   }
 
-  /// Interleaves the columns from `start` on of a group of rows. A null row, or a column outside the image, is zero.
+  /// Interleaves the columns from `start` on of a group of rows. A null row is zeros.
   void stage_group(const std::array<const std::byte*, 4>& sources, const std::byte* zeros, const DepthwiseCall& row,
                    int64_t start, std::byte* to) const {
     const Image& input = spec_.input;
     const int64_t first = std::clamp<int64_t>(-start, 0, row.columns);
     const int64_t end = std::clamp(input.width - start, first, row.columns);
-    const uint32_t zero = spec_.zero_pattern(packing_.arithmetic());
-    fill_lanes(to, first * row.channels, zero);
-    const int64_t run = input.pixel_stride == row.channels * input.element_size() ? end - first : 1;
-    for (int64_t column = first; column < end; column += run) {
+    const auto interleave = [&](int64_t column, int64_t source, int64_t count) {
       std::array<const std::byte*, 4> from{};
-      for (size_t i = 0; i < from.size(); ++i)
-        from[i] = sources[i] ? sources[i] + (start + column) * input.pixel_stride : zeros;
-      products_.interleave(from.data(), input.dtype, run * row.channels, to + column * row.column_step);
-    }
-    fill_lanes(to + end * row.column_step, (row.columns - end) * row.channels, zero);
+      for (size_t i = 0; i < from.size(); ++i) from[i] = sources[i] ? sources[i] + source * input.pixel_stride : zeros;
+      products_.interleave(from.data(), input.dtype, count * row.channels, to + column * row.column_step);
+    };
+    const auto pad = [&](int64_t column, int64_t stop) {
+      if (spec_.padding == PadMode::constant)
+        return fill_lanes(to + column * row.column_step, (stop - column) * row.channels,
+                          spec_.zero_pattern(packing_.arithmetic()));
+      for (; column < stop; ++column) interleave(column, padded_source(start + column, input.width, spec_.padding), 1);
+    };
+    pad(0, first);
+    const int64_t run = input.pixel_stride == row.channels * input.element_size() ? end - first : 1;
+    for (int64_t column = first; column < end; column += run) interleave(column, start + column, run);
+    pad(end, row.columns);
   }
 
   int64_t lanes_;

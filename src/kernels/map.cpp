@@ -59,6 +59,7 @@ class Map final : public Operator {
     column_axis_ = space_.shape().size() - 1;
     inputs_ = spec_.operands.size() - 1;
     scratch_bytes = kBlock * (kWidestElement + (inputs_ + spec_.program.size()) * sizeof(Lane));
+    byte_input_ = find_byte_input();
     double cost = static_cast<double>(spec_.operands.size());
     for (const MapInstruction& instruction : spec_.program) {
       name += text("{}{}", name.empty() ? "" : "+", instruction.fn);
@@ -77,6 +78,7 @@ class Map final : public Operator {
                                 const int64_t across = space_.stride(i, column_axis_);
                                 return Plane{origin[i] + row * down + column * across, down, across};
                               };
+                              if (byte_input_ && map_bytes(plane, block, frame)) return;
                               for (size_t i = 0; i < inputs_; ++i) load(i, plane(i + 1), block, frame);
                               compute_and_store(plane(0), block, frame);
                             });
@@ -98,6 +100,33 @@ class Map final : public Operator {
       return reinterpret_cast<Lane*>(scratch + kBlock * kWidestElement) + index * kBlock;
     }
   };
+
+  /// If the program is one step of quantized arithmetic that `Kernels::map_bytes` has, the input that it can read
+  /// itself.
+  std::optional<size_t> find_byte_input() const {
+    const MapInstruction& only = spec_.program[0];
+    const bool commutes = only.fn == Fn::add || only.fn == Fn::mul || only.fn == Fn::min || only.fn == Fn::max;
+    const auto is_bytes = [&](const MapOperand& operand) {
+      return operand.scaling && operand.dtype == kernels_.byte_type;
+    };
+    if (spec_.program.size() > 1 || inputs_ != 2 || (!commutes && only.fn != Fn::sub) ||
+        !std::ranges::all_of(spec_.operands, is_bytes))
+      return {};
+    const bool first_is_whole = spec_.operands[1 + only.operands[0]].strides == spec_.operands[0].strides;
+    return only.operands[commutes && !first_is_whole ? 1 : 0];
+  }
+
+  template <class PlaneOf>
+  bool map_bytes(PlaneOf plane, Block block, Frame& frame) const {
+    const size_t own = *byte_input_;
+    if (!block.is_dense_in(plane(0), 1) || !block.is_dense_in(plane(1 + own), 1)) return false;
+    load(1 - own, plane(2 - own), block, frame);
+    if constexpr (kIsFloat) {
+      kernels_.map_bytes({spec_.program[0].fn, plane(1 + own).data, frame.registers[1 - own], block.size(),
+                          *spec_.operands[1 + own].scaling, *spec_.program[0].rounding, plane(0).data});
+    }
+    return true;
+  }
 
   void load(size_t input, const Plane& from, Block block, Frame& frame) const {
     if (frame.loaded_from[input] == from.data && frame.loaded[input].columns == block.columns &&
@@ -176,6 +205,7 @@ class Map final : public Operator {
   Space space_;
   MapSpec spec_;
   size_t column_axis_, inputs_;
+  std::optional<size_t> byte_input_;
 };
 
 class LookUp final : public Operator {

@@ -29,6 +29,10 @@ struct Operand {
   std::byte* row(int64_t index, int64_t stride) const {
     return data + (ring == 0 ? index : (static_cast<uint32_t>(index) - origin) % ring) * stride;
   }
+  /// How many rows lie evenly spaced from this one on.
+  int64_t rows_from(int64_t index) const {
+    return ring == 0 ? INT64_MAX : ring - (static_cast<uint32_t>(index) - origin) % ring;
+  }
 };
 
 /// How an operator goes through one operand.
@@ -56,13 +60,17 @@ struct Image {
   DType dtype = DType::f32;
   int64_t batch = 1, height = 1, width = 1, channels = 1;
   int64_t row_stride = 0, pixel_stride = 0;
+  int64_t plane_stride =
+      0;  ///< Not 0 if the channels are not dense after all, but this far apart. Few operators take that.
 
   int64_t rows() const { return batch * height; }
   int64_t element_size() const { return static_cast<int64_t>(size_of(dtype)); }
   int64_t pixel_bytes() const { return channels * element_size(); }
   /// Whether the pixels are evenly spaced across the ends of rows too.
   bool is_uniform() const { return row_stride == width * pixel_stride; }
-  Access access() const { return {rows(), row_stride, (width - 1) * pixel_stride + pixel_bytes()}; }
+  Access access() const {
+    return {plane_stride == 0 ? rows() : 0, row_stride, (width - 1) * pixel_stride + pixel_bytes()};
+  }
 };
 
 class Operator {

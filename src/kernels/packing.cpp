@@ -90,11 +90,11 @@ GemmPacking::GemmPacking(const Kernels& kernels, Arithmetic arithmetic, int64_t 
 int64_t GemmPacking::bytes() const { return round_up(channels_, lanes_) * channel_bytes(); }
 
 void GemmPacking::pack(const Weights& weights, const ChannelData& data, int64_t first_channel, int64_t panel,
-                       std::byte* packed, std::byte* scratch) const {
+                       std::byte* head, std::byte* scratch) const {
   const int64_t row_bytes = segments_ * segment_bytes_;
   const Range channels = channels_of(panel);
   const int64_t array_bytes = round_up(channels.size(), lanes_) * kLaneBytes;
-  std::byte* head = packed + offset_of(panel);
+
   if (channels.size() % lanes_ != 0) std::memset(head, 0, array_bytes / kLaneBytes * channel_bytes());
   Plane source{const_cast<std::byte*>(weights.data) + channels.first * weights.channel_stride, weights.k_stride,
                weights.channel_stride};
@@ -196,8 +196,9 @@ void Packer::pack(const std::byte* weights, const std::byte* bias, Range share, 
     const int64_t index = part / packing_.panels();
     const Weights source{weights + matrices_[index].offset, weights_.dtype, weights_.channel_stride, weights_.k_stride,
                          bias};
-    packing_.pack(source, data_, matrices_[index].first_channel, part % packing_.panels(),
-                  packed + index * packing_.bytes(), scratch);
+    const int64_t panel = part % packing_.panels();
+    packing_.pack(source, data_, matrices_[index].first_channel, panel,
+                  packed + index * packing_.bytes() + packing_.offset_of(panel), scratch);
   }
 }
 

@@ -52,7 +52,7 @@ class GemmPacking {
 
   size_t scratch_bytes() const { return arithmetic_ == Arithmetic::floats ? 0 : panel_channels_ * channel_bytes(); }
   /// `first_channel` is where these channels start in the bias and in the lists of `data`.
-  void pack(const Weights& weights, const ChannelData& data, int64_t first_channel, int64_t panel, std::byte* packed,
+  void pack(const Weights& weights, const ChannelData& data, int64_t first_channel, int64_t panel, std::byte* head,
             std::byte* scratch) const;
 
   auto fields() const { return std::tie(arithmetic_, lanes_, channels_, panel_channels_, segments_, length_); }

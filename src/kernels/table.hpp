@@ -109,6 +109,41 @@ struct Products {
   void (*interleave)(const std::byte* const* rows, DType dtype, int64_t count, std::byte* lanes) = nullptr;
 };
 
+constexpr int64_t kMostWinogradSide = 6;
+
+/// Turns the sums at the points of one tile into its outputs, of which the first `rows` and `columns` are stored.
+struct WinogradOutput {
+  int64_t tile;
+  const std::byte* sums;
+  int64_t point_step;
+  const std::byte* slopes;
+  int64_t rows, columns, first_channel, channels;
+  std::byte* result;  ///< At channel 0, as is `residual`.
+  const std::byte* residual;
+  int64_t result_step, residual_step;  ///< From row to row.
+  const OutputStage* stage;
+};
+
+/// The softmax of `scale * in + mask`. There may be no mask, and `out` may be `in`.
+struct SoftmaxCall {
+  const float *in, *mask;
+  int64_t count;
+  float scale;
+  bool log;
+  float* out;
+};
+
+/// Quantized bytes combined with floats by add, sub, mul, min or max, and quantized again, in one pass.
+struct ByteMapCall {
+  Fn fn;
+  const std::byte* in;
+  const float* other;  ///< None is NaN.
+  int64_t count;
+  Scaling scaling;
+  Rounding rounding;
+  std::byte* out;
+};
+
 /// The maximum or the sum over a box of pixels, for a run of outputs along a row.
 struct PoolCall {
   const std::byte* const* lines;  ///< At the first tap of the first output.
@@ -156,6 +191,11 @@ struct Kernels {
   void (*sum_pixels)(const GemmCall& call, int64_t bytes, int32_t factor, int32_t* terms) = nullptr;
   void (*widen)(const std::byte* bytes, int64_t count, int16_t* words) = nullptr;
 
+  /// Transforms a square of `tile + 2` pixels, in whole vectors of channels, to as many points, `step` bytes apart.
+  void (*winograd_input)(int64_t tile, const std::byte* const* pixels, int64_t channels, std::byte* points,
+                         int64_t step) = nullptr;
+  void (*winograd_output)(const WinogradOutput&) = nullptr;
+
   // Elementwise work on dense arrays. The two conversions take int8, uint8 and int16.
   void (*to_floats)(const std::byte* data, DType dtype, const Scaling& scaling, int64_t count, float* floats) = nullptr;
   void (*from_floats)(const float* floats, int64_t count, DType dtype, const Rounding& rounding,
@@ -164,6 +204,7 @@ struct Kernels {
   void (*round_trip)(const float* in, int64_t count, const Rounding& rounding, float scale, float* out) = nullptr;
   void (*apply)(Fn fn, float a, float b, const float* x, const float* y, const float* z, int64_t count,
                 float* out) = nullptr;
+  void (*map_bytes)(const ByteMapCall&) = nullptr;
   void (*look_up)(const uint8_t* table, const uint8_t* in, int64_t count, uint8_t* out) = nullptr;
 
   void (*max_pool)(const PoolCall&) = nullptr;
@@ -175,7 +216,7 @@ struct Kernels {
 
   void (*reduce_columns)(const ReduceCall&) = nullptr;
   void (*reduce_lines)(const ReduceCall&) = nullptr;
-  void (*softmax)(const float* in, int64_t count, bool log, float* out) = nullptr;
+  void (*softmax)(const SoftmaxCall&) = nullptr;
   void (*normalize)(const float* in, int64_t count, float epsilon, bool center, float* out) = nullptr;
   /// Fourier transforms of `lanes` signals at once. `data` is [n][2][lanes] in bit-reversed order, n is a power of two,
   /// and `roots` has the first n / 2 powers of the root of unity as (real, imaginary).

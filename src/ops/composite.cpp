@@ -23,9 +23,18 @@ Value expand(const ir::Normalize& op, Value x) {
   return x * unary(Fn::rsqrt, reduce(Reduction::mean, square(x), axes, true) + op.epsilon);
 }
 
+Value expand(const ir::Attention& op, std::span<const Value> operands) {
+  Value scores = matmul(operands[0], operands[1]) * op.scale;
+  if (operands.size() == 4) scores = scores + operands[3];
+  const Value weights = softmax(scores, -1);
+  return matmul(op.zero_nans ? select(binary(Fn::equal, weights, weights), weights, scalar_like(weights, 0)) : weights,
+                operands[2]);
+}
+
 }  // namespace
 
 Value expand(const ir::Op& op, std::span<const Value> operands) {
+  if (const auto* attention = std::get_if<ir::Attention>(&op)) return expand(*attention, operands);
   const Value x = operands[0].dtype() == DType::f64 ? operands[0] : convert(operands[0], DType::f32);
   if (const auto* softmax = std::get_if<ir::Softmax>(&op)) return expand(*softmax, x);
   return expand(std::get<ir::Normalize>(op), x);

@@ -1,3 +1,3 @@
 dunnock_layer(rewrite USES ops SOURCES
-  activations.cpp algebra.cpp driver.cpp movement.cpp optimize.cpp padding.cpp quantization.cpp retype.cpp
-  transposes.cpp)
+  activations.cpp algebra.cpp blocks.cpp composites.cpp driver.cpp movement.cpp optimize.cpp padding.cpp
+  quantization.cpp retype.cpp transposes.cpp)

@@ -10,11 +10,6 @@ namespace {
 /// Exporters round constants such as 1/6 and 1/sqrt(2) to float32, or to six digits or so.
 bool near(double value, double wanted) { return std::abs(value - wanted) <= 2e-5 * std::abs(wanted); }
 
-/// Whether it is computed in float32 by `fn`, so that nothing was rounded on the way.
-const ir::Elementwise* step(Value value, Fn fn) {
-  return value.element() == DType::f32 ? computed_by(value, fn) : nullptr;
-}
-
 /// A polynomial in x, of degree 3 at most.
 using Cubic = std::array<double, 4>;
 

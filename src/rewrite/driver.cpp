@@ -13,6 +13,9 @@ using ir::ValueId;
 /// A pass leaves work for the next only when it takes a reader away from something earlier.
 constexpr int kMostPasses = 8;
 
+/// Far more nodes for each that there was than any rule needs. Past this, two rules must be undoing each other.
+constexpr size_t kMostGrowth = 200;
+
 bool only_relabels(const ir::Op& op) {
   return std::holds_alternative<ir::Transpose>(op) || std::holds_alternative<ir::Reshape>(op);
 }
@@ -89,6 +92,7 @@ class Driver {
       if (equal != node.output && uses_[equal] > 0) return {graph_, equal};
       equal = node.output;
     }
+    require<Error>(graph_.nodes().size() < most_nodes_, "the rewrites do not come to an end, at {}", node.op);
     return propose_(site);
   }
 
@@ -143,6 +147,7 @@ class Driver {
   std::vector<ValueId> forward_;
   std::vector<NodeId> pending_;
   std::unordered_map<Digest, ValueId, Digest::Hash> equals_;
+  size_t most_nodes_ = kMostGrowth * (graph_.nodes().size() + kMostGrowth);
   bool left_a_sole_use_ = true;
   bool changed_ = false;
 };

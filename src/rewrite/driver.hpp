@@ -29,7 +29,9 @@ class Site {
   Value operand(size_t i) const { return i < arity() ? Value(graph_, node_.inputs[i]) : Value(); }
   Values operands() const;
   /// Whether only one node reads the value, so that it disappears if that node stops reading it.
-  bool sole_use(Value value) const { return uses_[value.id()] == 1; }
+  bool sole_use(Value value) const { return uses(value) == 1; }
+  /// A value that the rule has just made has none.
+  int uses(Value value) const { return value.id() < std::ssize(uses_) ? uses_[value.id()] : 0; }
 
   /// `op` on other operands. If it is arithmetic, it gives the element that this node gives.
   Value with(ir::Op op, std::span<const Value> operands) const;
@@ -78,5 +80,6 @@ Graph apply_rule(Graph graph, const std::function<Value(const Site&)>& rule);
 
 /// The portable optimizations, which suit every backend.
 Graph optimize(Graph graph, Ledger& ledger);
+std::vector<const char*> rule_names();
 
 }  // namespace dunnock::rewrite

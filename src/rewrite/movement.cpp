@@ -31,6 +31,17 @@ Value merge_bitcasts(const ir::Bitcast& op, const Site& site) {
   return x.operand(0).type() == op.type ? x.operand(0) : site.with(op, {x.operand(0)});
 }
 
+Value merge_slices(const ir::Slice& op, const Site& site) {
+  const auto* inner = site.operand(0).made_by<ir::Slice>();
+  if (inner == nullptr) return {};
+  ir::Slice merged = op;
+  for (size_t axis = 0; axis < op.size.size(); ++axis) {
+    merged.start[axis] = inner->start[axis] + op.start[axis] * inner->step[axis];
+    merged.step[axis] *= inner->step[axis];
+  }
+  return site.with(merged, {site.operand(0).operand(0)});
+}
+
 Value slice_from_concat(const ir::Slice& op, const Site& site) {
   const auto* concat = site.operand(0).made_by<ir::Concat>();
   if (concat == nullptr) return {};

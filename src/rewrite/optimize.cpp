@@ -6,12 +6,15 @@
 namespace dunnock::rewrite {
 namespace {
 
+// clang-format off
 constexpr std::array kRules{
+    DUNNOCK_RULE(recognise_dilated_conv),
     DUNNOCK_RULE(merge_reshapes),
     DUNNOCK_RULE(merge_bitcasts),
     DUNNOCK_RULE(merge_transposes),
     DUNNOCK_RULE(drop_identity),
     DUNNOCK_RULE(drop_broadcast),
+    DUNNOCK_RULE(merge_slices),
     DUNNOCK_RULE(slice_from_concat),
     DUNNOCK_RULE(sink_transpose),
     DUNNOCK_RULE(sink_transpose_through_reshape),
@@ -27,10 +30,17 @@ constexpr std::array kRules{
     DUNNOCK_RULE(fold_shift_into_bias),
     DUNNOCK_RULE(fold_scale_into_weights),
     DUNNOCK_RULE(recognise_activation),
+    DUNNOCK_RULE(recognise_norm),
+    DUNNOCK_RULE(recognise_folded_norm),
+    DUNNOCK_RULE(recognise_softmax),
+    DUNNOCK_RULE(recognise_attention),
+    DUNNOCK_RULE(fold_space_to_depth),
+    DUNNOCK_RULE(fold_crop_into_conv),
     DUNNOCK_RULE(fold_pad_into_conv),
     DUNNOCK_RULE(fold_pad_into_pool),
     DUNNOCK_RULE(global_pool_as_reduce),
 };
+// clang-format on
 
 // A transpose that moves no data must stay one until the others have had the chance to cancel against it.
 constexpr std::array kLastRules{
@@ -45,6 +55,14 @@ Graph optimize(Graph graph, Ledger& ledger) {
   graph =
       retype(std::move(graph), [](const Element& element) { return is_half(element.dtype()) ? DType::f32 : element; });
   return apply_rules(apply_rules(std::move(graph), kRules, ledger), kLastRules, ledger);
+}
+
+std::vector<const char*> rule_names() {
+  std::vector<const char*> names;
+  for (const std::span<const Rule> rules : {std::span<const Rule>(kRules), std::span<const Rule>(kLastRules)}) {
+    for (const Rule& rule : rules) names.push_back(rule.name);
+  }
+  return names;
 }
 
 }  // namespace dunnock::rewrite

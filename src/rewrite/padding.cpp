@@ -73,6 +73,23 @@ Value fold_pad_into_pool(const ir::Pool& op, const Site& site) {
   return site.with(ir::Pool{op.kind, padded->added_to(op.window), counted}, {padded->image});
 }
 
+// What is cropped off a convolution's result need not be computed, if all that it takes is less padding.
+Value fold_crop_into_conv(const ir::Slice& op, const Site& site) {
+  const Value x = site.operand(0);
+  const auto* conv = x.made_by<ir::Conv>();
+  if (conv == nullptr || !site.sole_use(x) || op.step != Shape{1, 1, 1, 1} || op.size[0] != x.dim(0) ||
+      op.size[3] != x.dim(3))
+    return {};
+  ir::Conv cropped = *conv;
+  for (size_t i = 0; i < 2; ++i) {
+    ir::Window& w = cropped.window[i];
+    w.before -= op.start[i + 1] * w.stride;
+    w.after -= (x.shape()[i + 1] - op.start[i + 1] - op.size[i + 1]) * w.stride;
+    if (w.before < 0 || w.after < 0) return {};
+  }
+  return x.graph().add(cropped, operands_of(x), x.element());
+}
+
 Value global_pool_as_reduce(const ir::Pool& op, const Site& site) {
   const Value x = site.operand(0);
   for (size_t i = 0; i < 2; ++i) {

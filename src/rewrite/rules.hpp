@@ -8,6 +8,7 @@ namespace dunnock::rewrite {
 // movement.cpp
 Value merge_reshapes(const ir::Reshape& op, const Site& site);
 Value merge_bitcasts(const ir::Bitcast& op, const Site& site);
+Value merge_slices(const ir::Slice& op, const Site& site);
 Value slice_from_concat(const ir::Slice& op, const Site& site);
 Value drop_broadcast(const ir::Elementwise& op, const Site& site);
 Value sink_reshape(const ir::Elementwise& op, const Site& site);
@@ -21,6 +22,7 @@ Value transpose_as_reshape(const ir::Transpose& op, const Site& site);
 // padding.cpp
 Value fold_pad_into_conv(const ir::Conv& op, const Site& site);
 Value fold_pad_into_pool(const ir::Pool& op, const Site& site);
+Value fold_crop_into_conv(const ir::Slice& op, const Site& site);
 Value global_pool_as_reduce(const ir::Pool& op, const Site& site);
 
 // quantization.cpp
@@ -41,6 +43,16 @@ Value fold_scale_into_weights(const ir::Elementwise& op, const Site& site);
 // activations.cpp
 Value recognise_activation(const ir::Elementwise& op, const Site& site);
 
+// blocks.cpp
+Value recognise_dilated_conv(const ir::Reshape& op, const Site& site);
+Value fold_space_to_depth(const ir::Conv& op, const Site& site);
+
+// composites.cpp
+Value recognise_norm(const ir::Elementwise& op, const Site& site);
+Value recognise_folded_norm(const ir::Elementwise& op, const Site& site);
+Value recognise_softmax(const ir::Elementwise& op, const Site& site);
+Value recognise_attention(const ir::MatMul& op, const Site& site);
+
 // What rules share.
 
 /// The number that a constant of one element stands for.
@@ -53,6 +65,11 @@ inline std::optional<double> scalar_of(Value value) {
 inline const ir::Elementwise* computed_by(Value value, Fn fn) {
   const auto* op = value ? value.made_by<ir::Elementwise>() : nullptr;
   return op != nullptr && op->fn == fn ? op : nullptr;
+}
+
+/// Whether it is computed in float32 by `fn`, so that nothing was rounded on the way.
+inline const ir::Elementwise* step(Value value, Fn fn) {
+  return value && value.element() == DType::f32 ? computed_by(value, fn) : nullptr;
 }
 
 inline Values operands_of(Value value) {

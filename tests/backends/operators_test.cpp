@@ -111,11 +111,20 @@ Value dense_conv(Sketch& s, DType dtype) {
 }
 
 Value large_conv(Sketch& s, DType dtype) {
-  const Value x =
-      s.input({s.between(1, 2), s.between(8, 18), s.between(8, 18), s.one_of({16, 20, 32})}, s.element(dtype));
+  Value x = s.input({s.between(1, 2), s.between(3, 14), s.between(3, 30), s.one_of({16, 20, 32})}, s.element(dtype));
+  const bool mirrored = s.chance(25);
+  if (mirrored) x = ops::pad(x, {0, 1, 1, 0}, {0, 1, 1, 0}, PadMode::reflect);
   const auto [weights, bias] = parameters(s, x, {s.one_of({16, 24, 33}), 3, 3, x.dim(3)}, 0);
-  const Window window{3, 1, 1, s.between(0, 1), s.between(0, 1)};
+  const Window window = mirrored ? Window{3} : Window{3, 1, 1, s.between(0, 1), s.between(0, 1)};
   return finish(s, ops::conv(x, weights, bias, {window, window}), dtype, 9 * x.dim(3));
+}
+
+Value narrow_conv(Sketch& s, DType dtype) {
+  const Shape shape{1, s.between(1, 4), s.one_of({1, 1, 3}), s.between(30, 90)};
+  const Value x = ops::move_axis(s.input(shape, s.element(dtype)), 1, 3);
+  const ops::Windows windows{ops::pad_same({x.dim(1)}, x.dim(1)), any_window(s, s.between(3, 12), x.dim(2))};
+  const auto [weights, bias] = parameters(s, x, {s.one_of({1, 2, 3, 8}), x.dim(1), windows[1].size, x.dim(3)}, 0);
+  return finish(s, ops::conv(x, weights, bias, windows), dtype, weights.elements() / weights.dim(0));
 }
 
 Value grouped_conv(Sketch& s, DType dtype) {
@@ -269,6 +278,20 @@ Value normalize(Sketch& s, DType dtype) {
   return like(s, ops::normalize(x, first, s.between(first, x.rank() - 1), 1e-2, s.chance(70)), dtype, 8);
 }
 
+Value attention(Sketch& s, DType /*dtype*/) {
+  const Shape heads{s.between(1, 2), s.between(1, 3)};
+  const int64_t queries = awkward(s);
+  const int64_t keys = awkward(s);
+  const int64_t depth = s.between(1, 20);
+  const auto by_head = [&](int64_t length, int64_t size) {
+    return ops::swap_axes(s.input({heads[0], length, heads[1], size}), 1, 2);
+  };
+  const Value q = by_head(queries, depth);
+  Value scores = ops::matmul(q, by_head(keys, depth), {.transpose_b = true}) * 0.3;
+  if (s.chance()) scores = scores + broadcast_operand(s, scores, DType::f32);
+  return ops::swap_axes(ops::matmul(ops::softmax(scores, -1), by_head(keys, s.between(1, 20))), 1, 2);
+}
+
 Value fft(Sketch& s, DType /*dtype*/) {
   return ops::fft(s.input({awkward(s), s.one_of({1, 2, 8, 64, 6}), 2}), s.chance());
 }
@@ -281,6 +304,7 @@ struct Case {
   int steps = 0;
   int steps_of_int16 = steps;
   int seeds = 12;
+  double tolerance = 1e-5;
 
   friend std::ostream& operator<<(std::ostream& out, const Case& c) { return out << c.name; }
 };
@@ -290,7 +314,7 @@ const std::vector<DType> kAll = Case{}.types;
 const std::vector<Case> kCases{
     {"pointwise_conv", pointwise_conv},
     {"dense_conv", dense_conv},
-    {"large_conv", large_conv, kAll, 0, 0, 2},
+    {"large_conv", large_conv, kAll, 0, 0, 4, 1e-4},  // Winograd's rounding is held to the contract's own bound
     {"grouped_conv", grouped_conv},
     {"depthwise_conv", depthwise_conv},
     {"transposed_conv", transposed_conv, kAll, 1},
@@ -308,6 +332,8 @@ const std::vector<Case> kCases{
     {"gather", gather},
     {"softmax", softmax, kAll, 1},
     {"normalize", normalize, kAll, 1},
+    {"attention", attention, {DType::f32}},
+    {"narrow_conv", narrow_conv},
     {"fft", fft, {DType::f32}},
 };
 
@@ -324,8 +350,8 @@ TEST_P(Operators, MatchTheReferenceOnEveryLevel) {
         const Target target{&level, static_cast<int>(1 + seed % 3)};
         const Outcome actual = run(sketch, {result}, target);
         const auto context = [&] { return text("{}, seed {}, {}\n{}", dtype, seed, target.name(), sketch.graph); };
-        ASSERT_TRUE(
-            matches(actual.outputs[0], expected.outputs[0], 1e-5, dtype == DType::i16 ? c.steps_of_int16 : c.steps))
+        ASSERT_TRUE(matches(actual.outputs[0], expected.outputs[0], c.tolerance,
+                            dtype == DType::i16 ? c.steps_of_int16 : c.steps))
             << context();
         // Only int16 sums can be too large for the kernels.
         const auto overflows = [](const StepInfo& step) { return step.reason.find("overflow") != std::string::npos; };

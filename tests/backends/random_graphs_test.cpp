@@ -176,6 +176,7 @@ class Generator {
     if (s().chance(10)) return enlarged(x);
     const int64_t groups = size > 1 && s().chance(60) ? image.dim(3) : 1;
     const Shape shape{groups > 1 ? groups : s().between(1, large_ ? 24 : 8), size, size, image.dim(3) / groups};
+    if (size == 3 && groups == 1 && windows[0].stride == 1) windows[1].dilation = 2;  // Winograd is not exact
     const Value weights = leaf(shape, true, image.element().quantized() ? 90 : 10).value;
     return with_bias(x, shape.sub(1).elements(), shape[0],
                      [&](Value bias) { return ops::conv(image, weights, bias, windows, groups); });
@@ -234,6 +235,23 @@ void check(int64_t seed, bool large) {
 
 TEST(RandomGraphs, AgreeWithTheUnoptimizedReference) {
   for (int64_t seed = 0; seed < seed_count(600); ++seed) ASSERT_NO_FATAL_FAILURE(check(seed, false));
+}
+
+TEST(RandomGraphs, ChainsOfWinogradConvolutionsAreWithinTheContract) {
+  for (int64_t seed = 0; seed < seed_count(600) / 100; ++seed) {
+    Sketch s(seed);
+    const int64_t channels = s.one_of({16, 20});
+    Value x = s.input({s.between(1, 2), s.between(20, 50), s.between(10, 40), channels});
+    for (int layer = 0; layer < 3; ++layer) {
+      const Window same{3, 1, 1, 1, 1};
+      const Value y = ops::conv(x, s.constant({channels, 3, 3, channels}) * 0.1, s.constant({channels}), {same, same});
+      x = ops::relu(s.chance() ? y + x : y);
+    }
+    const std::span<const kernels::Kernels> levels = kernels::available_levels();
+    const Outcome actual = run(s, {x}, {&levels[seed % levels.size()], static_cast<int>(1 + seed % 4)});
+    EXPECT_NE(actual.plan.steps.back().kernel.find("winograd"), std::string::npos) << "seed " << seed;
+    ASSERT_TRUE(matches(actual.outputs[0], run(s, {x}, kPlain).outputs[0], 1e-4)) << "seed " << seed;
+  }
 }
 
 TEST(RandomGraphs, AgreeWhenLargeEnoughForBandsAndThreads) {

@@ -59,13 +59,16 @@ class Algorithm final : public kernels::Operator {
       : op_(std::move(op)), types_(std::move(types)), results_(results) {
     name = ir::name_of(op_) + " (scalar)";
     access.resize(types_.size());
+    scratch_bytes =
+        types_.size() * sizeof(ir::Array) + ir::working_bytes(op_, std::span(types_).subspan(results), types_[0]);
     nanoseconds = static_cast<double>(types_[results].bytes());
   }
 
   void run(const kernels::Call& call) const override {
-    std::vector<ir::Array> arrays;
+    std::pmr::monotonic_buffer_resource memory(call.scratch, scratch_bytes);
+    std::pmr::vector<ir::Array> arrays(&memory);
     arrays.reserve(types_.size());
-    for (size_t i = 0; i < types_.size(); ++i) arrays.push_back({types_[i], call.operands[i].data});
+    for (size_t i = 0; i < types_.size(); ++i) arrays.push_back({types_[i], call.operands[i].data, &memory});
     ir::evaluate(op_, std::span(arrays).subspan(results_), std::span(arrays).first(results_));
   }
 

@@ -4,7 +4,7 @@
 #include "backends/cpu/epilogue.hpp"
 #include "base/strided.hpp"
 #include "ir/quantized.hpp"
-#include "kernels/conv.hpp"
+#include "kernels/winograd.hpp"
 
 namespace dunnock::cpu {
 namespace {
@@ -35,9 +35,27 @@ Refusal refusal(const Graph& graph, const Node& node) {
   return text("it has no kernel that multiplies {} by {} to give {}", types[0]->element, types[1]->element, result);
 }
 
-/// The last two axes.
-std::optional<Image> as_matrix(const ir::Type& type, const Shape& strides) {
-  return as_image({type.element, type.shape.sub(type.shape.size() - 2)}, strides.sub(strides.size() - 2));
+/// A photograph that is channels-first can be read as it is: the convolution copies its rows in any case.
+std::optional<Image> as_planes(const Graph& graph, const Node& node, ValueId value, const Shape& strides) {
+  constexpr int64_t kMostPlanes = 4;
+  const auto* conv = std::get_if<ir::Conv>(&node.op);
+  const ir::Type& type = graph.type(value);
+  if (conv == nullptr || conv->groups != 1 || value != node.inputs[0] || type.element != DType::f32 ||
+      type.shape[3] > kMostPlanes || strides[3] <= 0)
+    return {};
+  std::optional<Image> image = as_image({DType::f32, type.shape.sub(0, 3) + Shape{1}}, strides);
+  if (image) {
+    image->channels = type.shape[3];
+    image->plane_stride = strides[3];
+  }
+  return image;
+}
+
+std::optional<Image> as_operand(const Graph& graph, const Node& node, ValueId value, const Shape& strides) {
+  const std::optional<Image> image = (is_batched(graph, node) ? as_matrix : as_image)(graph.type(value), strides);
+  // With as many outputs as inputs, the value could be the residual too.
+  return image || graph.type(node.output).shape == graph.type(value).shape ? image
+                                                                           : as_planes(graph, node, value, strides);
 }
 
 bool takes_strides(const Graph& graph, const Node& lead, ValueId value, const Shape& strides) {
@@ -46,7 +64,7 @@ bool takes_strides(const Graph& graph, const Node& lead, ValueId value, const Sh
     if (!std::holds_alternative<ir::MatMul>(lead.op)) return false;
     if (value != lead.inputs[0]) return true;  // packing takes any
   }
-  return (is_batched(graph, lead) ? as_matrix : as_image)(graph.type(value), strides).has_value();
+  return as_operand(graph, lead, value, strides).has_value();
 }
 
 /// Whether one row of pixels is also one column of them, and the other way round.
@@ -81,17 +99,20 @@ class Product {
   }
 
   void lower() {
-    const bool depthwise = groups_ > 1 && groups_ == channels_ && weights_.shape.back() == 1 && constant_ &&
-                           conv_->padding == PadMode::constant;
+    const bool depthwise = groups_ > 1 && groups_ == channels_ && weights_.shape.back() == 1 && constant_;
     const kernels::ConvSpec spec = make_spec(depthwise);
-    depthwise ? lower_depthwise(spec) : lower_dense(spec);
+    if (depthwise) return lower_depthwise(spec);
+    const bool may_transform = groups_ == 1 && constant_ && spec.input.plane_stride == 0;
+    if (const auto packing = may_transform ? kernels::WinogradPacking::choose(lowering_.kernels, spec) : std::nullopt) {
+      return add_step(kernels::make_winograd(lowering_.kernels, *packing, spec), pack_constants(*packing));
+    }
+    lower_dense(spec);
   }
 
  private:
   kernels::ConvSpec make_spec(bool depthwise) const {
     const auto image = [&](ValueId value) {
-      return (is_batched(graph_, node_) ? as_matrix : as_image)(graph_.type(value), lowering_.view(value).strides)
-          .value();
+      return as_operand(graph_, node_, value, lowering_.view(value).strides).value();
     };
     kernels::ConvSpec spec{image(node_.inputs[0]), image(lowering_.result())};
     spec.residual = epilogue_.residual == ir::kNone ? spec.result : image(epilogue_.residual);
@@ -162,6 +183,13 @@ class Product {
     }));
   }
 
+  template <class Packing>
+  Binding pack_constants(const Packing& packing) {
+    return pack_constants(packing, packing.bytes(), [&](const auto& weights, const auto& data, std::byte* to) {
+      packing.pack(weights, data, to);
+    });
+  }
+
   void add_step(std::unique_ptr<kernels::Operator> op, Binding packed) {
     std::vector<Binding> operands{lowering_.bind(lowering_.result()), lowering_.bind(node_.inputs[0]), packed};
     if (epilogue_.residual != ir::kNone) operands.push_back(lowering_.bind(epilogue_.residual));
@@ -171,8 +199,7 @@ class Product {
   void lower_depthwise(const kernels::ConvSpec& spec) {
     const kernels::DepthwisePacking packing(lowering_.kernels, arithmetic_, channels_, spec.window,
                                             spec.weight_zero_point != 0);
-    const auto pack = [&](const auto& weights, const auto& data, std::byte* to) { packing.pack(weights, data, to); };
-    add_step(kernels::make_depthwise(lowering_.kernels, packing, spec), pack_constants(packing, packing.bytes(), pack));
+    add_step(kernels::make_depthwise(lowering_.kernels, packing, spec), pack_constants(packing));
   }
 
   /// How far `value` is moved for one group of a convolution, or for one matrix of a batch of this shape.

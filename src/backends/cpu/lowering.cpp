@@ -20,6 +20,7 @@ struct Table {
   const Lowerer& operator()(const ir::Gather& /*op*/) const { return kGather; }
   const Lowerer& operator()(const ir::Softmax& /*op*/) const { return kSoftmax; }
   const Lowerer& operator()(const ir::Normalize& /*op*/) const { return kNormalize; }
+  const Lowerer& operator()(const ir::Attention& /*op*/) const { return kAttention; }
   const Lowerer& operator()(const ir::Fft& /*op*/) const { return kFft; }
   /// Scans, scatters, sorting and suppression. Movement never gets this far: the layout deals with it.
   template <class Other>
@@ -157,6 +158,10 @@ std::optional<kernels::Image> as_image(const ir::Type& type, const Shape& stride
   image.row_stride = rows[0] > 1 ? row_strides[0] : image.width * image.pixel_stride;
   if (image.pixel_stride <= 0 || image.row_stride <= 0) return {};
   return image;
+}
+
+std::optional<kernels::Image> as_matrix(const ir::Type& type, const Shape& strides) {
+  return as_image({type.element, type.shape.sub(type.shape.size() - 2)}, strides.sub(strides.size() - 2));
 }
 
 kernels::Rounding rounding_for(const Element& element) {

@@ -68,7 +68,8 @@ struct Lowerer {
 
 const Lowerer& lowerer_for(const ir::Op& op);
 
-extern const Lowerer kElementwise, kProduct, kPool, kResize, kReduce, kGather, kSoftmax, kNormalize, kFft, kAlgorithm;
+extern const Lowerer kElementwise, kProduct, kPool, kResize, kReduce, kGather, kSoftmax, kNormalize, kAttention, kFft,
+    kAlgorithm;
 
 // What the lowerers share.
 
@@ -79,6 +80,8 @@ bool has_float_lanes(const Graph& graph, const Node& node);
 
 /// The tensor as rows of pixels, if its strides allow that.
 std::optional<kernels::Image> as_image(const ir::Type& type, const Shape& strides);
+/// The same for its last two axes.
+std::optional<kernels::Image> as_matrix(const ir::Type& type, const Shape& strides);
 kernels::Rounding rounding_for(const Element& element);
 inline kernels::Scaling scaling_for(const Element& element) { return {element.scale(), element.zero_point()}; }
 

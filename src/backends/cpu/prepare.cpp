@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "backends/cpu/lowering.hpp"
+#include "backends/cpu/widen.hpp"
 #include "ir/quantized.hpp"
 #include "rewrite/retype.hpp"
 #include "rewrite/rules.hpp"
@@ -60,25 +61,25 @@ Value expand_constants(const Site& site) {
   return changed ? site.with(site.op(), operands) : Value();
 }
 
-/// The depthwise kernel has one input for each output, and pads only with zeros.
-Value plain_depthwise(const ir::Conv& op, const Site& site) {
-  Values operands = site.operands();
-  const int64_t multiplier = operands[1].dim(0) / op.groups;
+/// The depthwise kernel has one input for each output.
+Value repeat_depthwise_inputs(const ir::Conv& op, const Site& site) {
   // With many outputs for each input, a group fills the vectors of the dense kernel.
   constexpr int64_t kDenseMultiplier = 16;
-  if (op.groups == 1 || operands[1].dim(3) != 1 || multiplier >= kDenseMultiplier ||
-      (multiplier == 1 && op.padding == PadMode::constant))
+  const int64_t multiplier = site.result().dim(3) / op.groups;
+  if (op.groups == 1 || site.operand(1).dim(3) != 1 || multiplier == 1 || multiplier >= kDenseMultiplier) return {};
+  Values operands = site.operands();
+  const Shape shape = operands[0].shape();
+  operands[0] = ops::reshape(ops::broadcast_to(ops::unsqueeze(operands[0], {-1}), shape + Shape{multiplier}),
+                             shape.sub(0, 3) + Shape{-1});
+  return site.with(ir::Conv{op.window, op.groups * multiplier, op.padding}, operands);
+}
+
+/// The maximum over a large window is quicker down its columns, and then along its rows.
+Value separate_max_pool(const ir::Pool& op, const Site& site) {
+  if (op.kind != Reduction::max || std::min(op.window[0].size, op.window[1].size) < 4 || op.window[1].stride > 2)
     return {};
-  Value& x = operands[0];
-  ir::Conv plain{op.window, op.groups * multiplier};
-  if (op.padding != PadMode::constant) {
-    x = ops::pad(x, {0, op.window[0].before, op.window[1].before, 0}, {0, op.window[0].after, op.window[1].after, 0},
-                 op.padding);
-    for (Window& window : plain.window) window.before = window.after = 0;
-  }
-  x = ops::reshape(ops::broadcast_to(ops::unsqueeze(x, {-1}), x.shape() + Shape{multiplier}),
-                   x.shape().sub(0, 3) + Shape{plain.groups});
-  return site.with(plain, operands);
+  return site.with(ir::Pool{op.kind, {Window{}, op.window[1]}},
+                   {site.with(ir::Pool{op.kind, {op.window[0], Window{}}}, {site.operand(0)})});
 }
 
 /// A reduction takes one run of axes.
@@ -102,8 +103,9 @@ Value gather_reduced_axes(const ir::Reduce& op, const Site& site) {
 }
 
 constexpr std::array kRules{
-    DUNNOCK_RULE(rewrite::drop_identity), DUNNOCK_RULE(spell_out_conversion), DUNNOCK_RULE(expand_constants),
-    DUNNOCK_RULE(plain_depthwise),        DUNNOCK_RULE(gather_reduced_axes),
+    DUNNOCK_RULE(rewrite::drop_identity),  DUNNOCK_RULE(spell_out_conversion), DUNNOCK_RULE(expand_constants),
+    DUNNOCK_RULE(repeat_depthwise_inputs), DUNNOCK_RULE(separate_max_pool),    DUNNOCK_RULE(rewrite::merge_reshapes),
+    DUNNOCK_RULE(rewrite::sink_reshape),   DUNNOCK_RULE(gather_reduced_axes),
 };
 
 }  // namespace
@@ -114,8 +116,12 @@ Graph prepare(Graph graph, const kernels::Kernels& kernels) {
     const int64_t shift = range_of(kernels.byte_type).lo - range_of(element.dtype()).lo;
     return Element(kernels.byte_type, element.scale(), static_cast<int32_t>(element.zero_point() + shift));
   });
-  rewrite::Ledger unlimited;
-  return rewrite::apply_rules(std::move(graph), kRules, unlimited);
+  return rewrite::apply_rule(std::move(graph), [&](const Site& site) {
+    for (const rewrite::Rule& rule : kRules) {
+      if (const Value replacement = rule.apply(site)) return replacement;
+    }
+    return widen_narrow_conv(site, kernels);
+  });
 }
 
 }  // namespace dunnock::cpu

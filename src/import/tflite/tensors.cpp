@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "import/tflite/packing.hpp"
+#include "ir/evaluate.hpp"
 
 namespace dunnock::import::tflite {
 namespace {
@@ -61,7 +62,7 @@ std::vector<float> read_parameters(const Source& source, const fb::Subgraph& sub
   const Shape shape = to_shape(items(table.shape()));
   const ir::ConstantPtr data = read_data(source, table, format, shape);
   require(data != nullptr, "its quantization is in tensor {}, which is not constant", index);
-  const Tensor reals = to_float(data->load(format.dtype, shape));
+  const Tensor reals = ir::convert(data->load(format.dtype, shape), format.dtype, DType::f32);
   return {reals.values<float>().begin(), reals.values<float>().end()};
 }
 

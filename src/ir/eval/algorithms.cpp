@@ -1,10 +1,9 @@
 // The primitives that are algorithms in their own right.
-#include <bit>
+#include <algorithm>
 #include <cmath>
 #include <complex>
 #include <cstring>
 #include <numbers>
-#include <queue>
 
 #include "base/portable_math.hpp"
 #include "ir/eval/rules.hpp"
@@ -15,8 +14,10 @@ namespace {
 using Complex = std::complex<double>;
 
 /// Writes the transform of `n` elements that are `step` apart. It splits by the smallest factor of n, so that the cost
-/// is n times the sum of its factors. `roots` are the powers of the root of unity for the whole transform.
-void transform(const Complex* in, int64_t step, int64_t n, std::span<const Complex> roots, Complex* out) {
+/// is n times the sum of its factors. `roots` are the powers of the root of unity for the whole transform, and `parts`
+/// is room for n.
+void transform(const Complex* in, int64_t step, int64_t n, std::span<const Complex> roots, Complex* parts,
+               Complex* out) {
   if (n == 1) {
     *out = *in;
     return;
@@ -24,8 +25,8 @@ void transform(const Complex* in, int64_t step, int64_t n, std::span<const Compl
   int64_t factor = 2;
   while (n % factor != 0) factor = factor * factor > n ? n : factor + 1;
   const int64_t part = n / factor;
-  for (int64_t r = 0; r < factor; ++r) transform(in + r * step, step * factor, part, roots, out + r * part);
-  const std::vector<Complex> parts(out, out + n);
+  for (int64_t r = 0; r < factor; ++r) transform(in + r * step, step * factor, part, roots, parts, out + r * part);
+  std::copy_n(out, n, parts);
   for (int64_t k = 0; k < n; ++k) {
     out[k] = parts[k % part];
     for (int64_t r = 1; r < factor; ++r) out[k] += parts[r * part + k % part] * roots[r * k % n * step];
@@ -64,20 +65,21 @@ struct Candidate {
 
 /// Returns how many it kept.
 int32_t suppress(const Suppress& op, const float* boxes, std::span<const float> scores, const float* thresholds,
-                 int32_t* kept, float* kept_scores) {
+                 Vector<Candidate>& queue, int32_t* kept, float* kept_scores) {
   const float most_overlap = thresholds[0];
   const float sigma = thresholds[2];
   const auto passes = [&](float score) { return op.score_inclusive ? score >= thresholds[1] : score > thresholds[1]; };
   const auto box = [&](int64_t index) { return Box(boxes + 4 * index); };
-  std::vector<Candidate> candidates;
+  queue.clear();
   for (size_t i = 0; i < scores.size(); ++i) {
-    if (passes(scores[i])) candidates.push_back({scores[i], static_cast<int32_t>(i), 0});
+    if (passes(scores[i])) queue.push_back({scores[i], static_cast<int32_t>(i), 0});
   }
-  std::priority_queue queue(std::less<>(), std::move(candidates));
+  std::make_heap(queue.begin(), queue.end());
   int32_t count = 0;
   while (count < op.limit && !queue.empty()) {
-    const Candidate best = queue.top();
-    queue.pop();
+    std::pop_heap(queue.begin(), queue.end());
+    const Candidate best = queue.back();
+    queue.pop_back();
     float score = best.score;
     bool alive = true;
     for (int32_t j = count; alive && j-- > best.compared;) {
@@ -86,7 +88,8 @@ int32_t suppress(const Suppress& op, const float* boxes, std::span<const float> 
       alive = passes(score) && !(op.iou_inclusive ? overlap >= most_overlap : overlap > most_overlap);
     }
     if (alive && score != best.score) {
-      queue.push({score, best.index, count});
+      queue.push_back({score, best.index, count});
+      std::push_heap(queue.begin(), queue.end());
     } else if (alive) {
       kept[count] = best.index;
       kept_scores[count++] = score;
@@ -99,15 +102,16 @@ int32_t suppress(const Suppress& op, const float* boxes, std::span<const float> 
 
 void run(const Fft& op, Arrays in, Arrays out) {
   const int64_t n = in[0].shape()[in[0].shape().size() - 2];
-  std::vector<Complex> roots(n);
+  Vector<Complex> roots(n, out[0].memory);
+  Vector<Complex> parts(n, out[0].memory);
   for (int64_t k = 0; k < n; ++k) {
     roots[k] =
         std::polar(1.0, (op.inverse ? 2 : -2) * std::numbers::pi * static_cast<double>(k) / static_cast<double>(n));
   }
   const Numbers<double> x(in[0]);
-  std::vector<Complex> results(in[0].size() / 2);
+  Vector<Complex> results(in[0].size() / 2, out[0].memory);
   for (int64_t first = 0; first < std::ssize(results); first += n) {
-    transform(reinterpret_cast<const Complex*>(x.data()) + first, 1, n, roots, &results[first]);
+    transform(reinterpret_cast<const Complex*>(x.data()) + first, 1, n, roots, parts.data(), &results[first]);
   }
   if (op.inverse) {
     for (Complex& result : results) result /= static_cast<double>(n);
@@ -119,10 +123,12 @@ void run(const Suppress& op, Arrays in, Arrays out) {
   const Shape& shape = in[1].shape();
   const auto floats = [](const Array& array) { return static_cast<float*>(array.data); };
   for (const Array& result : out) std::fill_n(static_cast<char*>(result.data), result.type.bytes(), 0);
+  Vector<Candidate> queue(out[0].memory);
+  queue.reserve(shape[2]);
   for (int64_t line = 0; line < shape[0] * shape[1]; ++line) {
     static_cast<int32_t*>(out[2].data)[line] =
         suppress(op, floats(in[0]) + line / shape[1] * shape[2] * 4,
-                 {floats(in[1]) + line * shape[2], static_cast<size_t>(shape[2])}, floats(in[2]),
+                 {floats(in[1]) + line * shape[2], static_cast<size_t>(shape[2])}, floats(in[2]), queue,
                  static_cast<int32_t*>(out[0].data) + line * op.limit, floats(out[1]) + line * op.limit);
   }
 }

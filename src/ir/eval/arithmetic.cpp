@@ -20,7 +20,7 @@ void for_each_reduced(const Array& in, const Array& out, F f) {
 template <class T>
 void accumulate(Reduction kind, const Array& in, const Array& out) {
   const Numbers<T> x(in);
-  std::vector<Total<T>> totals(out.size(), kind == Reduction::product ? 1 : 0);
+  Vector<Total<T>> totals(out.size(), kind == Reduction::product ? 1 : 0, out.memory);
   for_each_reduced(in, out, [&](int64_t to, int64_t from) {
     totals[to] = kind == Reduction::product ? totals[to] * x[from] : totals[to] + x[from];
   });
@@ -38,7 +38,7 @@ void accumulate(Reduction kind, const Array& in, const Array& out) {
 
 void sum_quantized(Reduction kind, const Array& in, const Array& out) {
   const Numbers<int64_t> x(in);
-  std::vector<int64_t> sums(out.size());
+  Vector<int64_t> sums(out.size(), out.memory);
   for_each_reduced(in, out, [&](int64_t to, int64_t from) { sums[to] += x[from]; });
   const float multiplier =
       sum_multiplier(in.type.element, kind == Reduction::mean ? in.size() / out.size() : 1, out.type.element);
@@ -49,11 +49,11 @@ void sum_quantized(Reduction kind, const Array& in, const Array& out) {
 /// The extremes or their positions. Quantized values are compared as they are stored. The first NaN wins.
 void find_extremes(const Reduce& op, const Array& in, const Array& out) {
   const Type stored{in.type.dtype(), in.shape()};
-  const std::array<Array, 1> raw{Array{stored, in.data}};
+  const std::array<Array, 1> raw{Array{stored, in.data, in.memory}};
   const bool greatest = op.kind == Reduction::max || op.kind == Reduction::argmax;
   with_arithmetic(raw, [&]<class T>(T) {
     const Numbers<T> x(raw[0]);
-    std::vector<int64_t> best(out.size(), -1);
+    Vector<int64_t> best(out.size(), -1, out.memory);
     for_each_reduced(in, out, [&](int64_t to, int64_t from) {
       int64_t& at = best[to];
       if (at < 0 || (!std::isnan(x[at]) && (std::isnan(x[from]) || (greatest ? x[from] > x[at] : x[from] < x[at])))) {
@@ -69,7 +69,7 @@ void find_extremes(const Reduce& op, const Array& in, const Array& out) {
     if constexpr (std::is_same_v<T, int64_t>)
       identity = greatest ? range_of(stored.dtype()).lo : range_of(stored.dtype()).hi;
     if constexpr (std::is_same_v<T, uint64_t>) identity = greatest ? 0 : std::numeric_limits<T>::max();
-    std::vector<T> extremes;
+    Vector<T> extremes(out.memory);
     extremes.reserve(best.size());
     for (const int64_t at : best) extremes.push_back(at < 0 ? identity : x[at]);
     store(extremes.data(), {Type{stored.dtype(), out.shape()}, out.data});
@@ -112,7 +112,7 @@ void run(const Scan& op, Arrays in, Arrays out) {
   const int64_t inner = in[0].shape().sub(op.axis + 1).elements();
   with_arithmetic(in, [&]<class T>(T) {
     const Numbers<T> x(in[0]);
-    std::vector<Total<T>> totals(out[0].size());
+    Vector<Total<T>> totals(out[0].size(), out[0].memory);
     for (int64_t line = 0, lines = out[0].size() / length; line < lines; ++line) {
       Total<T> total = op.kind == Reduction::product ? 1 : 0;
       for (int64_t i = 0; i < length; ++i) {

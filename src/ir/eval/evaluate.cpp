@@ -21,6 +21,19 @@ void evaluate(const Op& op, std::span<const Array> operands, std::span<const Arr
       op);
 }
 
+size_t working_bytes(const Op& op, std::span<const Type> operands, const Type& result) {
+  constexpr size_t kNumber = 8;
+  constexpr size_t kAlignments = 256;
+  const auto count = [](const Type& type) { return static_cast<size_t>(type.shape.elements()); };
+  const bool transforms = std::holds_alternative<Fft>(op);
+  // Operands that are not float32 are converted. A result is made as totals, and those are then rounded.
+  size_t numbers = std::holds_alternative<TopK>(op)       ? operands[0].shape.back()
+                   : std::holds_alternative<Suppress>(op) ? 2 * operands[1].shape.back()
+                                                          : 2 * count(result);
+  for (const Type& operand : operands) numbers += operand.element == DType::f32 && !transforms ? 0 : 2 * count(operand);
+  return (transforms ? 2 : 1) * numbers * kNumber + kAlignments;
+}
+
 Tensor convert(const Tensor& tensor, const Element& from, const Element& to) {
   const Type before{from, tensor.shape()};
   const Type after{to, tensor.shape()};

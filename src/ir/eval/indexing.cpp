@@ -8,9 +8,9 @@ namespace dunnock::ir::eval {
 namespace {
 
 /// For each vector of coordinates in `indices`, its row-major position within `dims`.
-std::vector<int64_t> positions(const Array& indices, const Shape& dims) {
+Vector<int64_t> positions(const Array& indices, const Shape& dims) {
   const Numbers<int64_t> coordinates(indices);
-  std::vector<int64_t> result(indices.shape().sub(0, indices.shape().size() - 1).elements());
+  Vector<int64_t> result(indices.shape().sub(0, indices.shape().size() - 1).elements(), indices.memory);
   int64_t next = 0;
   for (int64_t& position : result) {
     for (const int64_t dim : dims) position = position * dim + checked_index(coordinates[next++], dim);
@@ -24,7 +24,7 @@ void run(const Gather& op, Arrays in, Arrays out) {
   const Shape& shape = in[0].shape();
   const size_t end = op.axis + in[1].shape().back();
   const Shape dims = shape.sub(op.axis, end);
-  const std::vector<int64_t> picks = positions(in[1], dims);
+  const Vector<int64_t> picks = positions(in[1], dims);
   const int64_t batches = shape.sub(0, op.batch_dims).elements();
   const int64_t outer = shape.sub(op.batch_dims, op.axis).elements();
   const int64_t per_batch = std::ssize(picks) / batches;
@@ -43,7 +43,7 @@ void run(const Gather& op, Arrays in, Arrays out) {
 void run(const Scatter& op, Arrays in, Arrays out) {
   const Shape& shape = in[0].shape();
   const size_t depth = in[1].shape().back();
-  const std::vector<int64_t> places = positions(in[1], shape.sub(0, depth));
+  const Vector<int64_t> places = positions(in[1], shape.sub(0, depth));
   const int64_t inner = shape.sub(depth).elements();
   if (op.combine == Fn::convert) {
     const size_t bytes = inner * size_of(in[0].type.dtype());
@@ -57,7 +57,7 @@ void run(const Scatter& op, Arrays in, Arrays out) {
   with_arithmetic(in.first(1), [&]<class T>(T) {
     const Numbers<T> data(in[0]);
     const Numbers<T> updates(in[2]);
-    std::vector<T> results(data.data(), data.data() + in[0].size());
+    Vector<T> results(data.data(), data.data() + in[0].size(), out[0].memory);
     for (int64_t i = 0; i < std::ssize(places); ++i) {
       T* into = &results[places[i] * inner];
       apply<T>(op.combine, 0, 0, {into, 1}, {updates.data() + i * inner, 1}, {}, into, inner);
@@ -71,7 +71,7 @@ void run(const TopK& op, Arrays in, Arrays out) {
   const size_t size = size_of(in[0].type.dtype());
   with_arithmetic(in, [&]<class T>(T) {
     const Numbers<T> numbers(in[0]);
-    std::vector<int64_t> order(length);
+    Vector<int64_t> order(length, out[0].memory);
     for (int64_t row = 0, rows = in[0].size() / length; row < rows; ++row) {
       const T* x = numbers.data() + row * length;
       const auto less = [&](int64_t i, int64_t j) { return x[i] < x[j] || (std::isnan(x[j]) && !std::isnan(x[i])); };

@@ -27,8 +27,9 @@ void for_each_scale(const Type& type, F f) {
 template <class T>
 Numbers<T>::Numbers(const Array& array) : data_(static_cast<const T*>(array.data)) {
   if (array.type.element == dtype_of<T>()) return;
-  converted_ = Tensor(dtype_of<T>(), array.shape());
-  T* out = static_cast<T*>(converted_.data());
+  const size_t bytes = array.size() * sizeof(T);
+  T* out = static_cast<T*>(array.memory->allocate(bytes));
+  converted_ = {out, GiveBack{array.memory, bytes}};
   data_ = out;
   with_storage(array.type.dtype(), [&]<class Stored>(Stored) {
     const auto* in = static_cast<const Stored*>(array.data);
@@ -68,7 +69,7 @@ void store(const T* numbers, const Array& array) {
 void store_sums(std::span<const int64_t> sums, const std::function<float(int64_t)>& multiplier, const Array& array) {
   const Element& element = array.type.element;
   if (!element.real()) return store(sums.data(), array);
-  std::vector<float> scaled(sums.size());
+  Vector<float> scaled(sums.size(), array.memory);
   for (int64_t i = 0; i < std::ssize(sums); ++i) scaled[i] = static_cast<float>(sums[i]) * multiplier(i);
   // The multiplier has divided by the result's scale already.
   const Type steps{element.quantized() ? Element(element.dtype(), 1, element.zero_point()) : element, array.shape()};

@@ -28,6 +28,16 @@ void run(const TopK& op, Arrays in, Arrays out);
 void run(const Fft& op, Arrays in, Arrays out);
 void run(const Suppress& op, Arrays in, Arrays out);
 
+template <class T>
+using Vector = std::pmr::vector<T>;
+
+struct GiveBack {
+  std::pmr::memory_resource* memory = nullptr;
+  size_t bytes = 0;
+
+  void operator()(void* data) const { memory->deallocate(data, bytes); }
+};
+
 /// An array's numbers as T, which is float, double, int64_t or uint64_t. Quantized values are dequantized into a float
 /// type; into an integer type they only lose their zero point.
 template <class T>
@@ -35,15 +45,13 @@ class Numbers {
  public:
   Numbers() = default;
   explicit Numbers(const Array& array);
-  Numbers(Numbers&&) noexcept = default;
-  Numbers& operator=(Numbers&&) noexcept = default;
 
   const T* data() const { return data_; }
   T operator[](int64_t i) const { return data_[i]; }
 
  private:
   const T* data_ = nullptr;
-  Tensor converted_;
+  std::unique_ptr<T[], GiveBack> converted_;
 };
 
 /// Converts numbers to the array's element. Into a quantized one they go as real numbers.
@@ -69,8 +77,8 @@ using Total = std::conditional_t<std::is_floating_point_v<T>, double, uint64_t>;
 
 /// Stores what was accumulated in `Total<T>`, rounding it to T first.
 template <class T>
-void store_totals(const std::vector<Total<T>>& totals, const Array& array) {
-  const std::vector<T> numbers(totals.begin(), totals.end());
+void store_totals(const Vector<Total<T>>& totals, const Array& array) {
+  const Vector<T> numbers(totals.begin(), totals.end(), array.memory);
   store(numbers.data(), array);
 }
 

@@ -46,7 +46,7 @@ template <class Multiply>
 void sum_products(const Op& op, Arrays in, const Array& out, Multiply multiply) {
   const int64_t channels = out.shape().back();
   const auto totals_in = [&]<class T>(T) {
-    std::vector<Total<T>> totals(out.size());
+    Vector<Total<T>> totals(out.size());
     if (in.size() == 3) {
       const Numbers<T> bias(in[2]);
       for (int64_t i = 0; i < std::ssize(totals); ++i) totals[i] = bias[i % channels];
@@ -59,7 +59,7 @@ void sum_products(const Op& op, Arrays in, const Array& out, Multiply multiply) 
   if (!has_integer_sums(op, types)) {
     return with_arithmetic(in, [&]<class T>(T zero) { store_totals<T>(totals_in(zero), out); });
   }
-  const std::vector<uint64_t> totals = totals_in(int64_t{});
+  const Vector<uint64_t> totals = totals_in(int64_t{});
   const auto multiplier = [&](int64_t i) {
     return product_multiplier(in[0].type.element, in[1].type.element, i % channels, out.type.element);
   };

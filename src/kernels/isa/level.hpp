@@ -41,6 +41,13 @@ DUNNOCK_INLINE V in_register(V v) {
   return v;
 }
 
+/// Keeps a pointer as one register that runs on. The compiler would otherwise spill an offset for each step.
+template <class Pointer>
+DUNNOCK_INLINE Pointer running(Pointer pointer) {
+  asm("" : "+r"(pointer));
+  return pointer;
+}
+
 /// Copies from 1 to kMost bytes, without a call.
 template <int64_t kMost = kVectorBytes>
 DUNNOCK_INLINE void copy_few(void* to, const void* from, int64_t bytes) {

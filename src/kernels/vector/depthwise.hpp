@@ -36,8 +36,7 @@ template <Arithmetic kArithmetic, int kOutputs, int kTaps, int kStride, bool kAt
         for (int tap = 0; tap < kTaps; ++tap)
           w[tap] = in_register(load<Lane>(block + line->weights + tap * kVectorBytes));
         DUNNOCK_UNROLL
-        for (int i = 0; i < kColumns; ++i, data += step) {
-          asm("" : "+r"(data));  // one running pointer, and not a spilled offset for each column
+        for (int i = 0; i < kColumns; ++i, data = running(data + step)) {
           if (kAtEdge &&
               __builtin_expect(static_cast<uint64_t>(column + i * spacing) >= static_cast<uint64_t>(call.columns), 0))
             continue;
@@ -98,6 +97,10 @@ void depthwise(const DepthwiseCall& call) {
   if (call.taps == 5)
     return (call.stride == 1 ? depthwise_row<kArithmetic, 5, 1> : depthwise_row<kArithmetic, 5, 2>)(call);
   depthwise_row<kArithmetic, 1, 1>(call);
+}
+
+inline void interleave_one(const std::byte* const* rows, DType /*dtype*/, int64_t count, std::byte* lanes) {
+  std::memcpy(lanes, rows[0], count * kLaneBytes);
 }
 
 /// Writes whole vectors.

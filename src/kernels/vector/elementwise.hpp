@@ -22,23 +22,47 @@ inline void to_floats(const std::byte* data, DType dtype, const Scaling& scaling
   });
 }
 
-inline void from_floats(const float* floats, int64_t count, DType dtype, const Rounding& rounding, std::byte* data) {
+/// Quantizes `real(i, count)` for each vector.
+template <class T, class Real>
+DUNNOCK_INLINE void quantize_all(int64_t count, const Rounding& rounding, std::byte* data, Real real) {
   const Rounder rounder(rounding);
-  with_narrow_integer(dtype, [&]<class T>(T) DUNNOCK_LAMBDA {
-    int64_t done = 0;
-    if constexpr (std::is_same_v<T, Byte>) {
-      const int32_t zero = rounding.zero_point;
-      for (; done + kVectorBytes <= count; done += kVectorBytes) {
-        const auto steps = [&](int64_t v) DUNNOCK_LAMBDA {
-          return rounder.steps(load<float>(floats + done + v * kLanes) * rounder.factor);
-        };
-        store<int32_t>(narrow(steps(0), steps(1), steps(2), steps(3), zero), data + done);
-      }
+  int64_t done = 0;
+  if constexpr (std::is_same_v<T, Byte>) {
+    const int32_t zero = rounding.zero_point;
+    for (; done + kVectorBytes <= count; done += kVectorBytes) {
+      const auto steps = [&](int64_t v) DUNNOCK_LAMBDA {
+        return rounder.steps(real(done + v * kLanes, Whole{}) * rounder.factor);
+      };
+      store<int32_t>(narrow(steps(0), steps(1), steps(2), steps(3), zero), data + done);
     }
-    for_each_vector(count - done, [&](int64_t i, auto some) DUNNOCK_LAMBDA {
-      store<T>(rounder.stored(load<float>(floats + done + i, some)), data + (done + i) * sizeof(T), some);
-    });
+  }
+  for_each_vector(count - done, [&](int64_t i, auto some) DUNNOCK_LAMBDA {
+    store<T>(rounder.stored(real(done + i, some)), data + (done + i) * sizeof(T), some);
   });
+}
+
+inline void from_floats(const float* floats, int64_t count, DType dtype, const Rounding& rounding, std::byte* data) {
+  with_narrow_integer(dtype, [&]<class T>(T) DUNNOCK_LAMBDA {
+    quantize_all<T>(count, rounding, data,
+                    [&](int64_t i, auto some) DUNNOCK_LAMBDA { return load<float>(floats + i, some); });
+  });
+}
+
+inline void map_bytes(const ByteMapCall& shared) {
+  const ByteMapCall call = shared;
+  const auto with = [&](auto combine) DUNNOCK_LAMBDA {
+    quantize_all<Byte>(call.count, call.rounding, call.out, [&](int64_t i, auto some) DUNNOCK_LAMBDA {
+      const F x = as_floats(load<Byte>(call.in + i, some) - splat(call.scaling.zero_point)) * splat(call.scaling.scale);
+      return combine(x, load<float>(call.other + i, some));
+    });
+  };
+  switch (call.fn) {
+    case Fn::add: return with([](F x, F y) DUNNOCK_LAMBDA { return x + y; });
+    case Fn::sub: return with([](F x, F y) DUNNOCK_LAMBDA { return x - y; });
+    case Fn::mul: return with([](F x, F y) DUNNOCK_LAMBDA { return x * y; });
+    case Fn::min: return with([](F x, F y) DUNNOCK_LAMBDA { return hn::Min(x, y); });
+    default: return with([](F x, F y) DUNNOCK_LAMBDA { return hn::Max(x, y); });
+  }
 }
 
 inline void round_trip(const float* in, int64_t count, const Rounding& rounding, float scale, float* out) {

@@ -2,10 +2,13 @@
 #include "kernels/vector/elementwise.hpp"
 #include "kernels/vector/reductions.hpp"
 #include "kernels/vector/windows.hpp"
+#include "kernels/vector/winograd.hpp"
 
 namespace dunnock::kernels::DUNNOCK_LEVEL {
 
 void add_others(Kernels& table) {
+  add_winograd(table);
+  table.map_bytes = map_bytes;
   table.widen = widen;
   table.to_floats = to_floats;
   table.from_floats = from_floats;

@@ -13,7 +13,8 @@ void add_products(Kernels& table) {
                                                          interleave_quads};
   table.sum_pixels = sum_pixels;
 #else
-  table.products[static_cast<int>(Arithmetic::floats)] = {gemm<Arithmetic::floats>, depthwise<Arithmetic::floats>};
+  table.products[static_cast<int>(Arithmetic::floats)] = {gemm<Arithmetic::floats>, depthwise<Arithmetic::floats>,
+                                                          interleave_one};
   table.lanes = kLanes;
   table.panel_vectors = kPanelVectors;
   table.byte_type = std::is_signed_v<Byte> ? DType::i8 : DType::u8;

@@ -112,11 +112,19 @@ inline void reduce_lines(const ReduceCall& shared) {
   });
 }
 
-inline void softmax(const float* in, int64_t count, bool logarithmic, float* out) {
-  const F top =
-      splat(greatest_of(count, [&](int64_t i, auto some) DUNNOCK_LAMBDA { return load<float>(in + i, some); }));
+inline void softmax(const SoftmaxCall& call) {
+  const int64_t count = call.count;
+  const bool logarithmic = call.log;
+  float* const out = call.out;
+  const F top = splat(greatest_of(
+      count, [out, in = call.in, mask = call.mask, scale = call.scale](int64_t i, auto some) DUNNOCK_LAMBDA {
+        F x = load<float>(in + i, some) * splat(scale);
+        if (mask != nullptr) x += load<float>(mask + i, some);
+        store<float>(x, out + i, some);
+        return x;
+      }));
   const float total = sum_of(count, [&](int64_t i, auto some) DUNNOCK_LAMBDA {
-    const F shifted = load<float>(in + i, some) - top;
+    const F shifted = load<float>(out + i, some) - top;
     const F power = exp_negative(shifted);
     store<float>(logarithmic ? shifted : power, out + i, some);
     return power;

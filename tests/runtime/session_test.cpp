@@ -1,0 +1,180 @@
+// Plans, stages, state and the caller's memory, through a session on a model that is just a function.
+#include "dunnock/session.hpp"
+
+#include <atomic>
+#include <cstdlib>
+#include <thread>
+
+#include "ir/model.hpp"
+#include "ops/control.hpp"
+#include "support/harness.hpp"
+
+namespace {
+std::atomic<int64_t> allocations{0};
+}
+
+// The sanitizers have their own, which must stay in place.
+#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
+void* operator new(size_t size) {
+  ++allocations;
+  void* memory = std::malloc(size);
+  return memory ? memory : throw std::bad_alloc();
+}
+void operator delete(void* memory) noexcept { std::free(memory); }
+void operator delete(void* memory, size_t /*size*/) noexcept { std::free(memory); }
+#endif
+
+namespace dunnock::testing {
+namespace {
+
+using Numbers = std::vector<double>;
+
+/// One float input of any length, and one output.
+class Function final : public Model {
+ public:
+  explicit Function(std::function<Value(Value)> body) : body_(std::move(body)) {
+    info_.inputs = {{"x", DType::f32, {-1}}};
+    info_.outputs = {{"y", DType::f32, {}, false}};
+  }
+  const ModelInfo& info() const override { return info_; }
+  Values build(ir::Graph& /*graph*/, std::span<const Value> inputs) const override {
+    ++builds;
+    return {body_(inputs[0])};
+  }
+
+  mutable std::atomic<int> builds{0};
+
+ private:
+  ModelInfo info_;
+  std::function<Value(Value)> body_;
+};
+
+struct Loaded {
+  explicit Loaded(std::function<Value(Value)> body)
+      : model(std::make_shared<Function>(std::move(body))), session(model) {}
+  Numbers operator()(const std::vector<float>& x) { return call(session, x); }
+  static Numbers call(Stream& stream, const std::vector<float>& x) {
+    return numbers(stream.run({Tensor(x.data(), {std::ssize(x)})})[0]);
+  }
+
+  std::shared_ptr<Function> model;
+  Session session;
+};
+
+Value total(Value x) { return ops::reduce(Reduction::sum, x, {0}, false); }
+
+Value running_total(Value x) {
+  ir::Host& host = x.graph().host();
+  const Value sum = host.read_state("sum", ops::scalar(x.graph(), 0)) + total(x);
+  host.write_state("sum", sum);
+  // An index from the data, so that a run can be made to fail.
+  return sum + ops::gather(ops::full(x.graph(), {10}, 0), ops::convert(x, DType::i32), 0);
+}
+
+TEST(Plans, AreMadeOncePerShapeAndReadTheWeightsOnce) {
+  int reads = 0;
+  const ir::ConstantPtr weights = ir::Constant::lazy(Digest::unique(), 4000, [&] {
+    ++reads;
+    return Tensor::zeros(DType::f32, {1000});
+  });
+  Loaded f([&](Value x) {
+    return ops::matmul(ops::unsqueeze(x, {1}), x.graph().add_constant({DType::f32, {1, 1000}}, weights)) * 2.0;
+  });
+  for (const size_t length : {1, 2, 3, 2, 1}) EXPECT_EQ(f(std::vector<float>(length)).size(), length * 1000);
+  EXPECT_EQ(f.model->builds, 3);
+  for (size_t length = 4; length < 100; ++length) f(std::vector<float>(length));
+  f({0});
+  EXPECT_EQ(f.model->builds, 100) << "the cache is bounded, so the first plan has gone";
+  EXPECT_EQ(reads, 1);
+}
+
+TEST(Stages, EachBranchIsPlannedOnce) {
+  Loaded f([](Value x) {
+    const Value doubled = x * 2.0;
+    return ops::holds(ops::greater(total(doubled), ops::scalar(x.graph(), 0))) ? doubled + 1.0 : ops::slice(x, 0, {1});
+  });
+  for (int round = 0; round < 3; ++round) {
+    EXPECT_EQ(f({1, 2}), (Numbers{3, 5}));
+    EXPECT_EQ(f({1, -2}), (Numbers{-2}));
+  }
+  EXPECT_EQ(f.model->builds, 2);
+}
+
+TEST(Stages, AShapeFromTheDataIsPlannedOncePerSize) {
+  Loaded f([](Value x) { return ops::gather_nd(x, ops::nonzero(x)); });
+  EXPECT_EQ(f({0, 5, 7}), (Numbers{5, 7}));
+  EXPECT_EQ(f({3, 4, 0}), (Numbers{3, 4}));
+  EXPECT_EQ(f({0, 0, 0}), Numbers{});
+  EXPECT_EQ(f({9, 0, 8}), (Numbers{9, 8}));
+  EXPECT_EQ(f.model->builds, 2);
+}
+
+TEST(Stages, ALoopMayGrowWhatItCarries) {
+  Loaded f([](Value x) {
+    const auto short_of_ten = [](Value v) { return ops::binary(Fn::less, total(v), 10.0); };
+    return ops::while_loop(short_of_ten(x), {x}, {}, [=](ir::Graph&, std::span<const Value> carried) {
+      const Value longer = ops::concat(std::array{carried[0], carried[0]}, 0);
+      return Values{short_of_ten(longer), longer};
+    })[0];
+  });
+  EXPECT_EQ(f({3}), Numbers(4, 3));
+  EXPECT_EQ(f({11}), Numbers{11});
+  EXPECT_EQ(f({1}), Numbers(16, 1));
+  EXPECT_EQ(f({4}), Numbers(4, 4));
+}
+
+TEST(State, BelongsToEachStreamAndSurvivesAFailedRun) {
+  Loaded f(running_total);
+  Stream other = f.session.stream();
+  EXPECT_EQ(f({1}), Numbers{1});
+  EXPECT_EQ(f({2, 3}), (Numbers{6, 6}));
+  EXPECT_EQ(Loaded::call(other, {4}), Numbers{4});
+  EXPECT_THROW(f({99}), RunError);
+  EXPECT_EQ(f({1}), Numbers{7});
+  f.session.reset();
+  EXPECT_EQ(f({1}), Numbers{1});
+  EXPECT_EQ(Loaded::call(other, {1}), Numbers{5});
+}
+
+TEST(CallersMemory, MayBeMisalignedOrOverlap) {
+  Loaded f([](Value x) { return ops::reverse(x, {0}) + x * 10.0; });
+  const std::array<float, 3> x{1, 2, 3};
+  for (const size_t in : {0, 1, 4}) {
+    for (const size_t out : {0, 3, 8, 32, 33}) {
+      alignas(float) std::array<char, 64> memory{};
+      std::memcpy(&memory[in], x.data(), sizeof x);
+      std::array outputs{Tensor(DType::f32, {3}, &memory[out])};
+      f.session.run(std::array{Tensor(DType::f32, {3}, &memory[in])}, outputs);
+      EXPECT_EQ(numbers(outputs[0]), (Numbers{13, 22, 31})) << in << " " << out;
+    }
+  }
+}
+
+TEST(CallersMemory, ASteadyRunAllocatesNothing) {
+  Loaded f([](Value x) {
+    const Value image = ops::reshape(x, {1, 64, 64, 8});
+    const Value y = ops::conv(image, ops::full(x.graph(), {16, 3, 3, 8}, 1), {}, {{3}, {3}});
+    const Value best = ops::top_k(ops::softmax(ops::reduce(Reduction::mean, y, {1, 2}, false), -1), 3).first;
+    return running_total(ops::scan(Reduction::sum, ops::reshape(best, {3}), 0));
+  });
+  const std::array inputs{Tensor::zeros(DType::f32, {64 * 64 * 8})};
+  std::array outputs{Tensor(DType::f32, {3})};
+  f.session.run(inputs, outputs);
+  const int64_t before = allocations;
+  for (int round = 0; round < 5; ++round) f.session.run(inputs, outputs);
+  EXPECT_EQ(allocations, before);
+}
+
+TEST(Threads, MayRunOneSessionAtOnce) {
+  Loaded f([](Value x) { return x * total(x); });
+  std::vector<std::jthread> threads;
+  for (const size_t length : {1, 2, 3, 4}) {
+    threads.emplace_back([&f, length] {
+      for (int round = 0; round < 300; ++round)
+        ASSERT_EQ(f(std::vector<float>(length, 2)), Numbers(length, 4.0 * length));
+    });
+  }
+}
+
+}  // namespace
+}  // namespace dunnock::testing
