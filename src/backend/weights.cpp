@@ -17,7 +17,7 @@ WeightStore::Handle WeightStore::get(const Digest& digest, const std::function<H
 }
 
 WeightStore::Handle WeightStore::copy_of(const ir::Graph& graph, ir::ValueId constant) {
-  return get(graph.constant(constant)->digest(), [&] { return hold(graph.load(constant).clone()); });
+  return get(graph.constant(constant)->digest(), [&] { return hold(graph.constant(constant)->copy()); });
 }
 
 }  // namespace dunnock::backend

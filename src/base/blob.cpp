@@ -65,7 +65,13 @@ void Blob::require_unchanged() const {
           "the file was overwritten after it was loaded, and planning for a new shape needs it; load it again");
 }
 
+void Blob::done_with(size_t bytes) const {
+  constexpr size_t kMostKept = 256 << 10;
+  if ((bytes_read_ += bytes) >= kMostKept) release_pages();
+}
+
 void Blob::release_pages() const {
+  bytes_read_ = 0;
   if (descriptor_ >= 0 && !bytes_.empty()) madvise(const_cast<std::byte*>(bytes_.data()), bytes_.size(), MADV_DONTNEED);
 }
 

@@ -1,6 +1,7 @@
 // The bytes of a model file, mapped or in memory.
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <filesystem>
 #include <memory>
@@ -29,6 +30,8 @@ class Blob {
   void require_unchanged() const;
   /// Lets the system take back the mapped pages. They are read again if they are needed.
   void release_pages() const;
+  /// Says that some bytes have been read and are done with. Every so often that releases the pages.
+  void done_with(size_t bytes) const;
 
  private:
   Blob() = default;
@@ -38,6 +41,7 @@ class Blob {
   std::vector<std::byte> owned_;
   int descriptor_ = -1;
   int64_t modified_ns_ = 0;
+  mutable std::atomic<size_t> bytes_read_{0};
 };
 
 using BlobPtr = std::shared_ptr<const Blob>;

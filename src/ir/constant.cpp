@@ -1,5 +1,6 @@
 #include "ir/constant.hpp"
 
+#include "base/pages.hpp"
 #include "base/text.hpp"
 
 namespace dunnock::ir {
@@ -27,7 +28,7 @@ ConstantPtr Constant::in(BlobPtr blob, std::span<const std::byte> bytes) {
   constant->bytes_ = bytes.size();
   constant->digest_ = Digest::of(blob->identity(), bytes.data() - blob->bytes().data(), bytes.size());
   constant->data_ = bytes.data();
-  constant->kept_ = std::move(blob);
+  constant->blob_ = std::move(blob);
   return constant;
 }
 
@@ -43,7 +44,9 @@ ConstantPtr Constant::lazy(Digest digest, size_t bytes, std::function<Tensor()> 
 Tensor Constant::load(DType dtype, const Shape& shape) const {
   const std::lock_guard lock(mutex_);
   std::shared_ptr<const void> owner = kept_ ? kept_ : shared_.lock();
-  if (!owner) {
+  if (!owner && blob_) {
+    shared_ = owner = {data_, [blob = blob_, bytes = bytes_](const void*) { blob->done_with(bytes); }};
+  } else if (!owner) {
     Tensor made = make_();
     require(made.bytes() == bytes_, "a constant has {} bytes where {} were expected", made.bytes(), bytes_);
     if (!made.owner()) made = made.clone();
@@ -54,6 +57,19 @@ Tensor Constant::load(DType dtype, const Shape& shape) const {
   const Tensor tensor(dtype, shape, data_, std::move(owner));
   require(tensor.bytes() == bytes_, "a constant of {} bytes cannot be {} {}", bytes_, dtype, shape);
   return reinterpret_cast<uintptr_t>(data_) % size_of(dtype) == 0 ? tensor : tensor.clone();
+}
+
+Tensor Constant::copy() const {
+  constexpr size_t kPiece = 1 << 20;
+  const Shape shape{static_cast<int64_t>(bytes_)};
+  if (!blob_) return load(DType::u8, shape).clone();
+  Tensor result = allocate_filled(bytes_);
+  for (size_t done = 0; done < bytes_; done += kPiece) {
+    std::copy_n(static_cast<const char*>(data_) + done, std::min(kPiece, bytes_ - done),
+                static_cast<char*>(result.data()) + done);
+    blob_->done_with(std::min(kPiece, bytes_ - done));
+  }
+  return result;
 }
 
 }  // namespace dunnock::ir

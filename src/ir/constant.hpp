@@ -31,14 +31,17 @@ class Constant {
   /// How many recipes lie under this one.
   int depth() const { return depth_; }
 
-  /// The data, aligned for `dtype`. It may point into a mapped file: a plan that keeps it must clone it.
+  /// The data, aligned for `dtype`. It may point into a mapped file: a plan must keep a `copy` instead.
   Tensor load(DType dtype, const Shape& shape) const;
+  /// The bytes in memory of their own, made without ever holding them twice.
+  Tensor copy() const;
 
  private:
   Digest digest_;
   size_t bytes_ = 0;
   int depth_ = 0;
   std::function<Tensor()> make_;
+  BlobPtr blob_;
   mutable std::mutex mutex_;
   mutable const void* data_ = nullptr;
   mutable std::shared_ptr<const void> kept_;  // small results stay; large ones last only while somebody holds them

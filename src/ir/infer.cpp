@@ -281,8 +281,9 @@ Types rule(const TopK& op, Operands in) {
 
 Types rule(const Fft& /*op*/, Operands in) {
   const Shape& shape = only(in).shape;
-  require(shape.size() >= 2 && shape.back() == 2, "{} does not hold pairs of real and imaginary parts", shape);
-  return {{computed_real(in), shape}};
+  require(shape.size() >= 2 && (shape.back() == 1 || shape.back() == 2),
+          "{} does not hold pairs of real and imaginary parts", shape);
+  return {{computed_real(in), shape.sub(0, shape.size() - 1) + Shape{2}}};
 }
 
 Types rule(const Suppress& op, Operands in) {

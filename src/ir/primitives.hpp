@@ -153,7 +153,7 @@ struct TopK {
 // Irreducible algorithms.
 
 /// The discrete Fourier transform of [..., n, 2], for any n, where the last axis is (real, imaginary).
-/// The inverse divides by n.
+/// The operand may be [..., n, 1], and is then real. The inverse divides by n.
 struct Fft {
   bool inverse = false;
   DUNNOCK_PRIMITIVE("fft", inverse)

@@ -1,6 +1,8 @@
 #include "kernels/plane.hpp"
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <cstring>
 #include <utility>
 
@@ -97,6 +99,36 @@ void interleave_three(Plane to, Plane from, int64_t rows) {
   copy_short<kQuadElement>(to, from, rows - row, 3, kQuadElement);
 }
 
+/// The same for bytes.
+void interleave_three_bytes(Plane to, Plane from, int64_t rows) {
+  using Bytes = uint8_t __attribute__((vector_size(16)));
+  int64_t row = 0;
+  for (; row + 16 < rows; row += 16) {
+    const auto plane = [&](int64_t i) {
+      return std::bit_cast<Bytes>(load_quad(from.data + row + i * from.column_stride));
+    };
+    const auto low = [](Bytes a, Bytes b) {
+      return __builtin_shufflevector(a, b, 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
+    };
+    const auto high = [](Bytes a, Bytes b) {
+      return __builtin_shufflevector(a, b, 8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31);
+    };
+    const Bytes first = low(plane(0), plane(2));
+    const Bytes second = low(plane(1), Bytes{});
+    const Bytes third = high(plane(0), plane(2));
+    const Bytes fourth = high(plane(1), Bytes{});
+    const auto pairs = std::bit_cast<std::array<uint64_t, 8>>(
+        std::array{low(first, second), high(first, second), low(third, fourth), high(third, fourth)});
+    for (int64_t i = 0; i < 8; ++i) {
+      const uint64_t packed = (pairs[i] & 0xFFFFFFU) | pairs[i] >> 32U << 24U;
+      std::memcpy(to.data + 3 * (row + 2 * i), &packed, sizeof packed);
+    }
+  }
+  to.data += 3 * row;
+  from.data += row;
+  copy_short<1>(to, from, rows - row, 3, 1);
+}
+
 }  // namespace
 
 void copy_plane(Plane to, Plane from, int64_t rows, int64_t columns, int64_t size) {
@@ -110,6 +142,8 @@ void copy_plane(Plane to, Plane from, int64_t rows, int64_t columns, int64_t siz
     if (columns >= 4) return transpose(to, from, rows, columns);
     if (columns == 3 && to.row_stride == 3 * size) return interleave_three(to, from, rows);
   }
+  if (size == 1 && columns == 3 && to.column_stride == 1 && to.row_stride == 3 && from.row_stride == 1)
+    return interleave_three_bytes(to, from, rows);
   if (size > 128)
     return copy_each(to, from, rows, columns, [=](auto* out, const auto* in) { std::memcpy(out, in, size); });
   const auto copy = size >= 64   ? copy_short<64>

@@ -108,8 +108,13 @@ std::unique_ptr<Operator> make_lines(const char* name, const Kernels& kernels, c
 /// Each lane of the vectors takes one signal, so its parts are that many signals.
 class Fft final : public Operator {
  public:
-  Fft(const Kernels& kernels, int64_t count, int64_t n, bool inverse)
-      : kernels_(kernels), count_(count), n_(n), factor_(inverse ? 1 / static_cast<float>(n) : 1), reversed_(n) {
+  Fft(const Kernels& kernels, int64_t count, int64_t n, bool real, bool inverse)
+      : kernels_(kernels),
+        count_(count),
+        n_(n),
+        real_(real),
+        factor_(inverse ? 1 / static_cast<float>(n) : 1),
+        reversed_(n) {
     name = "fft";
     parts = ceil_div(count, kernels.lanes);
     access.resize(2);
@@ -129,14 +134,12 @@ class Fft final : public Operator {
     float* data = natural + 2 * n_ * lanes;
     for (int64_t first = call.parts.first * lanes; first < std::min(call.parts.end * lanes, count_); first += lanes) {
       const int64_t signals = std::min(lanes, count_ - first);
-      if (signals < lanes) std::fill_n(natural, 2 * n_ * lanes, 0.0F);
+      const int64_t numbers = real_ ? n_ : 2 * n_;
+      if (signals < lanes) std::fill_n(natural, numbers * lanes, 0.0F);
       copy_plane({call.scratch, lanes * kLaneBytes, kLaneBytes},
-                 {call.operands[1].data + first * signal_bytes, kLaneBytes, signal_bytes}, 2 * n_, signals, kLaneBytes);
-      for (int64_t i = 0; i < n_; ++i) {
-        std::transform(natural + 2 * i * lanes, natural + 2 * (i + 1) * lanes, data + 2 * reversed_[i] * lanes,
-                       [factor = factor_](float x) { return x * factor; });
-      }
-      kernels_.butterflies(data, n_, roots_.data());
+                 {call.operands[1].data + first * numbers * kLaneBytes, kLaneBytes, numbers * kLaneBytes}, numbers,
+                 signals, kLaneBytes);
+      kernels_.fft({natural, real_, factor_, n_, reversed_.data(), roots_.data(), data});
       copy_plane({call.operands[0].data + first * signal_bytes, signal_bytes, kLaneBytes},
                  {reinterpret_cast<std::byte*>(data), kLaneBytes, lanes * kLaneBytes}, signals, 2 * n_, kLaneBytes);
     }
@@ -145,6 +148,7 @@ class Fft final : public Operator {
  private:
   const Kernels& kernels_;
   int64_t count_, n_;
+  bool real_;
   float factor_;
   std::vector<int64_t> reversed_;
   std::vector<float> roots_;
@@ -171,8 +175,8 @@ std::unique_ptr<Operator> make_normalize(const Kernels& kernels, const Shape& sh
                     });
 }
 
-std::unique_ptr<Operator> make_fft(const Kernels& kernels, int64_t count, int64_t n, bool inverse) {
-  return std::make_unique<Fft>(kernels, count, n, inverse);
+std::unique_ptr<Operator> make_fft(const Kernels& kernels, int64_t count, int64_t n, bool real, bool inverse) {
+  return std::make_unique<Fft>(kernels, count, n, real, inverse);
 }
 
 }  // namespace dunnock::kernels

@@ -24,7 +24,7 @@ std::unique_ptr<Operator> make_softmax(const Kernels& kernels, const Shape& shap
 std::unique_ptr<Operator> make_normalize(const Kernels& kernels, const Shape& shape, size_t first, float epsilon,
                                          bool center);
 
-/// Transforms of [count, n, 2] in float32, where n is a power of two.
-std::unique_ptr<Operator> make_fft(const Kernels& kernels, int64_t count, int64_t n, bool inverse);
+/// Transforms of [count, n, 2] in float32, or of [count, n] if `real`, where n is a power of two.
+std::unique_ptr<Operator> make_fft(const Kernels& kernels, int64_t count, int64_t n, bool real, bool inverse);
 
 }  // namespace dunnock::kernels

@@ -169,6 +169,18 @@ struct ReduceCall {
   void* results;
 };
 
+/// Fourier transforms of `lanes` signals at once, times `factor`. Both arrays are [n][2][lanes], or `in` is [n][lanes]
+/// if it is real. n is a power of two.
+struct FftCall {
+  const float* in;
+  bool real;
+  float factor;
+  int64_t n;
+  const int64_t* reversed;  ///< Each position with its bits reversed.
+  const float* roots;       ///< The first n / 2 powers of the root of unity, as (real, imaginary).
+  float* out;
+};
+
 /// One output column of a bilinear resize.
 struct ColumnTap {
   int32_t left, right;  ///< In floats from the start of the line.
@@ -218,9 +230,7 @@ struct Kernels {
   void (*reduce_lines)(const ReduceCall&) = nullptr;
   void (*softmax)(const SoftmaxCall&) = nullptr;
   void (*normalize)(const float* in, int64_t count, float epsilon, bool center, float* out) = nullptr;
-  /// Fourier transforms of `lanes` signals at once. `data` is [n][2][lanes] in bit-reversed order, n is a power of two,
-  /// and `roots` has the first n / 2 powers of the root of unity as (real, imaginary).
-  void (*butterflies)(float* data, int64_t n, const float* roots) = nullptr;
+  void (*fft)(const FftCall&) = nullptr;
 
   const Products& products_for(Arithmetic arithmetic) const { return products[static_cast<int>(arithmetic)]; }
 };

@@ -122,6 +122,25 @@ Value recognise_dilated_conv(const ir::Reshape& op, const Site& site) {
   return ops::reshape(image.graph().add(dilated, operands, after->base.element()), op.shape);
 }
 
+// A 1 x 1 convolution does not care where its pixels are. If it makes them smaller, they are better moved after it.
+Value sink_pixel_shuffle(const ir::Conv& op, const Site& site) {
+  const Value x = site.operand(0);
+  const Value moved = x.made_by<ir::Reshape>() && site.sole_use(x) ? x.operand(0) : x;
+  const auto* transpose = moved.made_by<ir::Transpose>();
+  const int64_t channels = site.result().dim(3);
+  if (transpose == nullptr || !site.sole_use(moved) || !op.window[0].is_identity() || !op.window[1].is_identity() ||
+      transpose->order.back() != moved.rank() - 1 || moved.dim(-1) != x.dim(3) || channels >= x.dim(3) ||
+      moved.rank() < 4) {
+    return {};
+  }
+  Shape split = moved.operand(0).shape();
+  Values operands = site.operands();
+  operands[0] = ops::reshape(moved.operand(0), {split[0], split[1], -1, x.dim(3)});
+  split.back() = channels;
+  return ops::reshape(ops::transpose(ops::reshape(site.with(op, operands), split), transpose->order),
+                      site.result().shape());
+}
+
 // A convolution over blocks of pixels that went into the channels is a larger, strided one over the pixels themselves.
 Value fold_space_to_depth(const ir::Conv& op, const Site& site) {
   Values operands = site.operands();

@@ -35,6 +35,8 @@ constexpr std::array kRules{
     DUNNOCK_RULE(recognise_softmax),
     DUNNOCK_RULE(recognise_attention),
     DUNNOCK_RULE(fold_space_to_depth),
+    DUNNOCK_RULE(sink_pixel_shuffle),
+    DUNNOCK_RULE(drop_zero_imaginary),
     DUNNOCK_RULE(fold_crop_into_conv),
     DUNNOCK_RULE(fold_pad_into_conv),
     DUNNOCK_RULE(fold_pad_into_pool),
@@ -42,8 +44,9 @@ constexpr std::array kRules{
 };
 // clang-format on
 
-// A transpose that moves no data must stay one until the others have had the chance to cancel against it.
+// These would get in the way of sinking: a transpose must stay as it is until it has had the chance to cancel.
 constexpr std::array kLastRules{
+    DUNNOCK_RULE(merge_transposes_across_reshape),
     DUNNOCK_RULE(transpose_as_reshape),
     DUNNOCK_RULE(merge_reshapes),
 };

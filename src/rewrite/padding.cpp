@@ -1,4 +1,4 @@
-// Rules about the borders of sliding windows.
+// Rules about pads and the borders of sliding windows.
 #include "ir/quantized.hpp"
 #include "rewrite/rules.hpp"
 
@@ -23,6 +23,14 @@ struct Padded {
 };
 
 std::optional<Padded> padded_image(Value x) {
+  // A channels-first input is padded before it is transposed.
+  if (const auto* transpose = x.made_by<ir::Transpose>(); transpose && x.operand(0).made_by<ir::Pad>()) {
+    ir::Pad pad = *x.operand(0).made_by<ir::Pad>();
+    pad = {permuted(pad.before, transpose->order), permuted(pad.after, transpose->order), pad.mode};
+    Values operands = operands_of(x.operand(0));
+    operands[0] = ops::transpose(operands[0], transpose->order);
+    return padded_image(x.graph().add(pad, operands));
+  }
   // A 1-D window reads its data through a reshape that adds a height of 1.
   const bool raised =
       x.made_by<ir::Reshape>() && x.dim(1) == 1 && x.operand(0).shape() == Shape{x.dim(0), x.dim(2), x.dim(3)};
@@ -88,6 +96,17 @@ Value fold_crop_into_conv(const ir::Slice& op, const Site& site) {
     if (w.before < 0 || w.after < 0) return {};
   }
   return x.graph().add(cropped, operands_of(x), x.element());
+}
+
+// The transform takes real data as it is.
+Value drop_zero_imaginary(const ir::Fft& op, const Site& site) {
+  const Value x = site.operand(0);
+  const auto* pad = x.made_by<ir::Pad>();
+  if (pad == nullptr || scalar_of(operands_of(x).back()) != 0.0 || pad->mode != PadMode::constant ||
+      pad->before.back() != 0 || x.dim(-1) != 2 || x.operand(0).shape() != x.shape().sub(0, x.rank() - 1) + Shape{1}) {
+    return {};
+  }
+  return site.with(op, {x.operand(0)});
 }
 
 Value global_pool_as_reduce(const ir::Pool& op, const Site& site) {

@@ -17,12 +17,14 @@ Value sink_reshape(const ir::Elementwise& op, const Site& site);
 Value merge_transposes(const ir::Transpose& op, const Site& site);
 Value sink_transpose(const Site& site);
 Value sink_transpose_through_reshape(const ir::Reshape& op, const Site& site);
+Value merge_transposes_across_reshape(const ir::Transpose& op, const Site& site);
 Value transpose_as_reshape(const ir::Transpose& op, const Site& site);
 
 // padding.cpp
 Value fold_pad_into_conv(const ir::Conv& op, const Site& site);
 Value fold_pad_into_pool(const ir::Pool& op, const Site& site);
 Value fold_crop_into_conv(const ir::Slice& op, const Site& site);
+Value drop_zero_imaginary(const ir::Fft& op, const Site& site);
 Value global_pool_as_reduce(const ir::Pool& op, const Site& site);
 
 // quantization.cpp
@@ -45,6 +47,7 @@ Value recognise_activation(const ir::Elementwise& op, const Site& site);
 
 // blocks.cpp
 Value recognise_dilated_conv(const ir::Reshape& op, const Site& site);
+Value sink_pixel_shuffle(const ir::Conv& op, const Site& site);
 Value fold_space_to_depth(const ir::Conv& op, const Site& site);
 
 // composites.cpp
@@ -76,6 +79,12 @@ inline Values operands_of(Value value) {
   Values operands;
   for (const ir::ValueId input : value.producer()->inputs) operands.emplace_back(value.graph(), input);
   return operands;
+}
+
+inline Shape permuted(const Shape& list, const Shape& order) {
+  Shape result;
+  for (const int64_t axis : order) result.push_back(list[axis]);
+  return result;
 }
 
 inline bool is_product(Value value) { return value.made_by<ir::Conv>() || value.made_by<ir::MatMul>(); }

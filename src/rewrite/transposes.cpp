@@ -13,12 +13,6 @@ Shape inverse_of(const Shape& order) {
   return inverse;
 }
 
-Shape permuted(const Shape& list, const Shape& order) {
-  Shape result;
-  for (const int64_t axis : order) result.push_back(list[axis]);
-  return result;
-}
-
 /// `order` without the axes that are 1 in `shape`.
 Shape significant(const Shape& order, const Shape& shape) {
   Shape kept;
@@ -163,6 +157,39 @@ Value sink_transpose_through_reshape(const ir::Reshape& op, const Site& site) {
   const Value gathered = ascends(gather) ? x : ops::transpose(x, completed(gather, x.rank()));
   // After a gather, the reshape joins axes that the transpose has split, so this rule does not fire on it again.
   return ops::transpose(ops::reshape(gathered, permuted(op.shape, stored)), inverse_of(stored));
+}
+
+// Both transposes are done on the finest axes that the two shapes of the reshape split into, if there are such.
+Value merge_transposes_across_reshape(const ir::Transpose& op, const Site& site) {
+  const Value reshaped = site.operand(0);
+  const auto* inner = reshaped.made_by<ir::Reshape>() ? reshaped.operand(0).made_by<ir::Transpose>() : nullptr;
+  if (inner == nullptr) return {};
+  Shape fine;
+  std::array<Shape, 2> rest{reshaped.operand(0).shape(), reshaped.shape()};
+  std::array<std::vector<Shape>, 2> pieces{std::vector<Shape>(rest[0].size()),
+                                           std::vector<Shape>(rest[1].size())};  // of each axis
+  for (std::array<size_t, 2> at{};;) {
+    for (const size_t side : {0, 1}) {
+      while (at[side] < rest[side].size() && rest[side][at[side]] == 1) ++at[side];
+    }
+    if (at[0] == rest[0].size()) break;
+    const int64_t dim = std::min(rest[0][at[0]], rest[1][at[1]]);
+    for (const size_t side : {0, 1}) {
+      if (rest[side][at[side]] % dim != 0 || fine.size() == Shape::kMaxRank) return {};
+      rest[side][at[side]] /= dim;
+      pieces[side][at[side]].push_back(std::ssize(fine));
+    }
+    fine.push_back(dim);
+  }
+  const auto in_order = [&](size_t side, const Shape& order) {
+    Shape axes;
+    for (const int64_t axis : order) axes = axes + pieces[side][axis];
+    return axes;
+  };
+  const Shape stored = in_order(0, inverse_of(inner->order));
+  const Value split = ops::reshape(reshaped.operand(0).operand(0), permuted(fine, stored));
+  return ops::reshape(ops::transpose(split, permuted(inverse_of(stored), in_order(1, op.order))),
+                      site.result().shape());
 }
 
 Value transpose_as_reshape(const ir::Transpose& op, const Site& site) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/pages.hpp"
 #include "runtime/loop.hpp"
 #include "runtime/tracer.hpp"
 
@@ -78,12 +79,15 @@ std::shared_ptr<const Stage> Executable::find_or_trace(std::span<const Shape> sh
   std::vector<ir::Type> types;
   for (size_t i = 0; i < shapes.size(); ++i) types.push_back({elements_[i], shapes[i]});
   const std::vector<BlobPtr> blobs = environment_.model->blobs();
-  for (const BlobPtr& blob : blobs) blob->require_unchanged();
+  const auto check_and_release = [&] {
+    for (const BlobPtr& blob : blobs) {
+      blob->require_unchanged();
+      blob->release_pages();
+    }
+  };
+  check_and_release();
   const Path stages = trace(function_, types, {environment_, state_names_, path, workspace, state});
-  for (const BlobPtr& blob : blobs) {
-    blob->require_unchanged();
-    blob->release_pages();
-  }
+  check_and_release();
   if (stages.empty()) return nullptr;
 
   const std::lock_guard lock(mutex_);
@@ -144,7 +148,7 @@ void Executable::run(std::span<const Tensor> inputs, const PlaceOutputs& place_o
     }
     if (const auto needed = static_cast<int64_t>(stage.plan->arena_bytes()); !arena || arena.shape()[0] < needed) {
       arena = {};
-      arena = Tensor(DType::u8, {needed});
+      arena = allocate_filled(needed);
     }
     stage.plan->run(arguments.data(), arguments.data() + stage.reads.size(), static_cast<std::byte*>(arena.data()),
                     report);

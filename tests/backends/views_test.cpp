@@ -69,6 +69,7 @@ TEST_F(Plans, AShuffleIsOneCopy) {
   EXPECT_EQ(copies({pointwise(reshape(swap_axes(reshape(x, {1, 12, 12, 2, 8}), 3, 4), {1, 12, 12, 16}), 4)}), 1);
   EXPECT_EQ(copies({depth_to_space(x, 2)}), 1);
   EXPECT_EQ(copies({depth_to_space(x, 2, true)}), 1);
+  EXPECT_EQ(copies({depth_to_space(depth_to_space(x, 2), 2)}), 1);
 }
 
 TEST_F(Plans, AMirrorPadBeforeAConvolutionMakesNoPaddedCopy) {

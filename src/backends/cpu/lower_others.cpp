@@ -208,7 +208,7 @@ void lower_fft(Lowering& lowering) {
   const int64_t n = step.input.shape[step.input.shape.size() - 2];
   if (float_refusal(lowering.graph, step.node) || !std::has_single_bit(static_cast<uint64_t>(n)))
     return lower_algorithm(lowering);
-  step.add(kernels::make_fft(lowering.kernels, step.input.shape.elements() / (2 * n), n,
+  step.add(kernels::make_fft(lowering.kernels, step.result.shape.elements() / (2 * n), n, step.input.shape.back() == 1,
                              std::get<ir::Fft>(step.node.op).inverse));
 }
 

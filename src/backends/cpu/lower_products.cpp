@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "backends/cpu/epilogue.hpp"
+#include "base/pages.hpp"
 #include "base/strided.hpp"
 #include "ir/quantized.hpp"
 #include "kernels/winograd.hpp"
@@ -174,7 +175,7 @@ class Product {
     return lowering_.add_constant(lowering_.weights.get(digester.finish(), [&] {
       const Tensor weights = graph_.load(node_.inputs[1]);
       const Tensor bias = node_.inputs.size() == 3 ? graph_.load(node_.inputs[2]) : Tensor();
-      const Tensor packed(DType::u8, {bytes});
+      const Tensor packed = allocate_filled(bytes);
       kernels::Weights source = strides;
       source.data = static_cast<const std::byte*>(weights.data());
       source.bias = static_cast<const std::byte*>(bias.data());

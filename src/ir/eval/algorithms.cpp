@@ -109,9 +109,13 @@ void run(const Fft& op, Arrays in, Arrays out) {
         std::polar(1.0, (op.inverse ? 2 : -2) * std::numbers::pi * static_cast<double>(k) / static_cast<double>(n));
   }
   const Numbers<double> x(in[0]);
-  Vector<Complex> results(in[0].size() / 2, out[0].memory);
+  Vector<Complex> results(out[0].size() / 2, out[0].memory);
+  Vector<Complex> signal(n, out[0].memory);
+  const bool real = in[0].shape().back() == 1;
   for (int64_t first = 0; first < std::ssize(results); first += n) {
-    transform(reinterpret_cast<const Complex*>(x.data()) + first, 1, n, roots, parts.data(), &results[first]);
+    for (int64_t i = first; i < first + n; ++i)
+      signal[i - first] = real ? Complex(x[i]) : Complex(x[2 * i], x[2 * i + 1]);
+    transform(signal.data(), 1, n, roots, parts.data(), &results[first]);
   }
   if (op.inverse) {
     for (Complex& result : results) result /= static_cast<double>(n);

@@ -23,7 +23,7 @@ void add_others(Kernels& table) {
   table.reduce_lines = reduce_lines;
   table.softmax = softmax;
   table.normalize = normalize;
-  table.butterflies = butterflies;
+  table.fft = fft;
 }
 
 }  // namespace dunnock::kernels::DUNNOCK_LEVEL

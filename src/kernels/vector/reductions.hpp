@@ -159,7 +159,13 @@ inline void normalize(const float* in, int64_t count, float epsilon, bool center
       count, [&](int64_t i, auto some) DUNNOCK_LAMBDA { store<float>(centered(i, some) * factor, out + i, some); });
 }
 
-inline void butterflies(float* data, int64_t n, const float* roots) {
+inline void fft(const FftCall& call) {
+  const auto [in, real_input, factor, n, reversed, roots, data] = call;
+  for (int64_t i = 0; i < n; ++i) {
+    const float* from = in + reversed[i] * (real_input ? 1 : 2) * kLanes;
+    store<float>(load<float>(from) * splat(factor), data + 2 * i * kLanes);
+    store<float>(real_input ? splat(0.0F) : load<float>(from + kLanes) * splat(factor), data + (2 * i + 1) * kLanes);
+  }
   for (int64_t half = 1; half < n; half *= 2) {
     const int64_t spacing = n / half;
     for (int64_t k = 0; k < half; ++k) {

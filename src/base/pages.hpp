@@ -1,0 +1,11 @@
+#pragma once
+
+#include "dunnock/tensor.hpp"
+
+namespace dunnock {
+
+/// Bytes that will all be written and then kept, such as packed weights or an arena. Asking the system for their pages
+/// at once, and for huge ones where they fit, is several times as quick as a fault for each.
+Tensor allocate_filled(size_t bytes);
+
+}  // namespace dunnock
