@@ -193,6 +193,7 @@ class Conv final : public Operator {
       gemm.panel = call.operands[2].data + packing_.offset_of(panel);
       gemm.first_channel = packing_.channels_of(panel).first;
       gemm.channels = packing_.channels_of(panel).size();
+      gemm.fetch_next = panel + 1 < call.parts.end;
       multiply(gemm);
     }
   }

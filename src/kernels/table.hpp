@@ -70,6 +70,7 @@ struct GemmCall {
   int64_t segment_count, segment_bytes;
   const int32_t* pixel_terms;  ///< Null, or a number to add to all the sums of each pixel.
   const std::byte* panel;
+  bool fetch_next;  ///< Whether to bring the panel that follows into the cache meanwhile, a little at each step.
   int64_t first_channel, channels;
   std::byte* result;  ///< At the first pixel and channel 0, as is `residual`.
   const std::byte* residual;

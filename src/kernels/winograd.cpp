@@ -129,6 +129,7 @@ class Winograd final : public Operator {
                   .segments = &segment,
                   .segment_count = 1,
                   .segment_bytes = spec_.input.pixel_bytes(),
+                  .fetch_next = true,
                   .stage = &sums_stage_};
     for (int64_t panel = call.parts.first; panel < call.parts.end; ++panel) {
       const Range channels = packing_.gemm().channels_of(panel);

@@ -50,6 +50,11 @@ template <Arithmetic kArithmetic, int kRows, int kVectors>
   constexpr int64_t kPanelStep = kVectors * kVectorBytes;
   PixelCursor cursor(call, first);
   Target target = target_of(call, call.panel + kPanelStep, first, call.first_channel, call.channels);
+  const int64_t steps = call.segment_count * call.segment_bytes / kLaneBytes;
+  uintptr_t upcoming = reinterpret_cast<uintptr_t>(call.panel) + (kHeadArrays + steps) * kPanelStep;
+  // The whole tiles share it out. A cache line at each step is as much as helps.
+  const auto tiles = static_cast<uint32_t>((end - first) / kRows);
+  const int64_t upcoming_step = !call.fetch_next || first > 0 ? 0 : least((kPanelStep + tiles - 1) / tiles, 64);
   for (int64_t pixel = first; pixel < end; pixel += kRows) {
     const std::byte* data[kRows];
     cursor.take(data);
@@ -77,6 +82,8 @@ template <Arithmetic kArithmetic, int kRows, int kVectors>
           DUNNOCK_UNROLL
           for (int v = 0; v < kVectors; ++v) sums[r][v] = D::add(sums[r][v], x, w[v]);
         }
+        __builtin_prefetch(reinterpret_cast<const void*>(upcoming), 0, 2);  // NOLINT(performance-no-int-to-ptr)
+        upcoming += upcoming_step;
         weights += kPanelStep;
         k += kLaneBytes;
       } while (k != stop);

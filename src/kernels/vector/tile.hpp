@@ -209,10 +209,14 @@ DUNNOCK_INLINE I bound_bytes(I packed, Byte lo, Byte hi) {
 /// Stores the tile's vectors four at a time, as one vector of bytes.
 template <int kRows, int kVectors>
 DUNNOCK_INLINE void store_bytes(I (&steps)[kRows][kVectors], const Rounding& rounding, const Target& to) {
-  constexpr int kTotal = kRows * kVectors;
+  // Three vectors of channels are padded to four, so that each pixel is one store.
+  constexpr int kSlots = kVectors == 3 ? 4 : kVectors;
+  constexpr int kTotal = kRows * kSlots;
   constexpr int kPacks = (kTotal + 3) / 4;
   const int32_t zero = rounding.zero_point;
-  const auto at = [&](int i) DUNNOCK_LAMBDA { return i < kTotal ? steps[i / kVectors][i % kVectors] : steps[0][0]; };
+  const auto at = [&](int i) DUNNOCK_LAMBDA {
+    return i < kTotal ? steps[i / kSlots][least(i % kSlots, kVectors - 1)] : steps[0][0];
+  };
   I packs[kPacks];
   DUNNOCK_UNROLL
   for (int i = 0; i < kPacks; ++i) packs[i] = narrow(at(4 * i), at(4 * i + 1), at(4 * i + 2), at(4 * i + 3), zero);
@@ -235,11 +239,16 @@ DUNNOCK_INLINE void store_bytes(I (&steps)[kRows][kVectors], const Rounding& rou
       if (i % 4 == 3) store_quarter<3>(packs[i / 4], place, count);
     });
   };
-  if (const int64_t last = to.channels - (kVectors - 1) * kLanes; last < kLanes) {
-    store_quarters(last);
-  } else if (kVectors == 4 || (kTotal % 4 == 0 && step == kVectors * kLanes)) {
+  const int64_t last = to.channels - (kVectors - 1) * kLanes;
+  if (last >= kLanes && (kVectors == 4 || (kVectors < 3 && kTotal % 4 == 0 && step == kVectors * kLanes))) {
     DUNNOCK_UNROLL
     for (int i = 0; i < kPacks; ++i) store<int32_t>(packs[i], result + i * (kVectors == 4 ? step : kVectorBytes));
+  } else if constexpr (kSlots == 4) {
+    const int64_t bytes = least(to.channels, kVectors * kLanes);
+    DUNNOCK_UNROLL
+    for (int r = 0; r < kRows; ++r) store_few(packs[r], result + r * step, bytes);
+  } else if (last < kLanes) {
+    store_quarters(last);
   } else {
     store_quarters(Whole{});
   }
