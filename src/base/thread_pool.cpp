@@ -41,12 +41,10 @@ class Run {
 
   void work(int thread) {
     const processor::FlushDenormals flush;
-    int64_t total = 0;
     for (size_t phase = 0; phase < phases_.size(); ++phase) {
       const int tasks = phases_[phase];
-      total += tasks;
       if (thread < tasks) try_task(phase, thread);
-      for (int spins = 0; done_.load(std::memory_order_acquire) < total; spin(spins)) {
+      for (int spins = 0; phases_done_.load(std::memory_order_acquire) <= phase; spin(spins)) {
         if (spins < kSpinsBeforeStealing && !behind_.load(std::memory_order_relaxed)) continue;
         for (int task = 0; task < tasks && spins <= kSpinsBeforeStealing; ++task) try_task(phase, task);
       }
@@ -62,7 +60,11 @@ class Run {
     size_t seen = claimed.load(std::memory_order_relaxed);
     if (seen > phase || !claimed.compare_exchange_strong(seen, phase + 1, std::memory_order_relaxed)) return;
     job_.run(phase, task);
-    done_.fetch_add(1, std::memory_order_acq_rel);
+    if (phases_[phase] > 1) {
+      if (tasks_done_.fetch_add(1, std::memory_order_acq_rel) + 1 < phases_[phase]) return;
+      tasks_done_.store(0, std::memory_order_relaxed);
+    }
+    phases_done_.store(phase + 1, std::memory_order_release);
   }
 
   struct alignas(kCacheLine) Claim {
@@ -76,7 +78,9 @@ class Run {
   const Job& job_;
   std::span<const int> phases_;
   std::atomic<bool> behind_{false};
-  alignas(kCacheLine) std::atomic<int64_t> done_{0};
+  // On lines of their own, so that the threads which wait do not slow those which finish.
+  alignas(kCacheLine) std::atomic<int> tasks_done_{0};
+  alignas(kCacheLine) std::atomic<size_t> phases_done_{0};
   std::array<Claim, kMostThreads> claims_;
 };
 

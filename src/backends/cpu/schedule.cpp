@@ -13,7 +13,8 @@ using kernels::Range;
 
 // The model's figures, in nanoseconds. They are a desktop core's, and only their proportions matter.
 constexpr double kCall = 40;
-constexpr double kBarrier = 350;
+constexpr double kBarrier = 100;
+constexpr double kBarrierPerTask = 150;
 constexpr double kWakeUp = 1500;
 constexpr double kLeastCall = 1200;          // so that calls cost a few percent at most
 constexpr double kPerNearByte = 1.0 / 250;   // from the second-level cache, of what prefetching does not hide
@@ -71,7 +72,7 @@ class Scheduler {
   double boundary_cost(const Group& group) const {
     const double bytes = bytes_of(group.last, 0) / group.tasks();
     return bytes * (bytes > near_cache_bytes() / 2 ? 2 * kPerFarByte : kPerNearByte) +
-           (group.tasks() > 1 ? kBarrier : 0);
+           (group.tasks() > 1 ? kBarrier + kBarrierPerTask * group.tasks() : 0);
   }
 
   /// What is read from other cores when a step is not split by rows, as its neighbours most likely are.
