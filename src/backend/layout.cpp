@@ -162,6 +162,11 @@ class Planner {
       return for_each_part(id, [&](ValueId part, const View& place) { settle(part, place); });
     }
     // If a transpose would be copied for its readers, what makes its operand may be able to do that as it goes.
+    const NodeId before = graph_.producer(node(id).inputs[0]);
+    if (std::holds_alternative<ir::Reshape>(node(id).op) && before != kNone &&
+        std::holds_alternative<ir::Transpose>(node(before).op) && !homes_[result]) {
+      settle(result, allocate(result));
+    }
     if (std::holds_alternative<ir::Transpose>(node(id).op) && !homes_[result] && !readers_[result].empty()) {
       const Shape dense = dense_byte_strides(type(node(id).inputs[0]));
       Shape strides;

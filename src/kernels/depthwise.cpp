@@ -27,7 +27,14 @@ class Depthwise final : public Operator {
     parts = ceil_div(channels, kPartChannels);
     weight_bytes = packing.bytes();
     efficient_rows = packing.sets();
-    taps_ = across.dilation == 1 && across.stride <= 2 && (across.size == 3 || across.size == 5) ? across.size : 1;
+    // Outputs that are a dilation apart read neighbouring columns of one phase of the input, like those of a plain
+    // window.
+    if (!staged() && across.stride == 1 && spec.result.width >= across.dilation * kTileOutputs / 2)
+      phases_ = across.dilation;
+    spec_.stage.stride *= phases_;
+    spec_.stage.residual_stride *= phases_;
+    taps_ =
+        across.dilation == phases_ && across.stride <= 2 && (across.size == 3 || across.size == 5) ? across.size : 1;
     const int64_t lines = packing.groups() * packing.halves() * across.size / taps_;
     lines_bytes_ = round_up<int64_t>(lines * sizeof(DepthwiseLine), kOverread);
     scratch_bytes = lines_bytes_;
@@ -81,7 +88,7 @@ class Depthwise final : public Operator {
 
   void add_line(const Call& call, DepthwiseCall& row, const std::byte* data, int64_t shift, int64_t weights) const {
     for (int64_t tap = 0; tap < spec_.window[1].size; tap += taps_) {
-      const int64_t column = shift + tap * spec_.window[1].dilation;
+      const int64_t column = shift + tap * spec_.window[1].dilation / phases_;
       new (call.scratch + row.line_count++ * sizeof(DepthwiseLine))
           DepthwiseLine{static_cast<uintptr_t>(reinterpret_cast<uintptr_t>(data) + column * row.column_step), column,
                         weights + tap * lanes_ * kLaneBytes};
@@ -97,16 +104,24 @@ class Depthwise final : public Operator {
   }
 
   void run_direct(const Call& call, DepthwiseCall& row) const {
-    row.columns = spec_.input.width;
-    row.column_step = spec_.input.pixel_stride;
-    row.outputs = spec_.result.width;
-    for (int64_t index = call.rows.first; index < call.rows.end; ++index) {
-      const int64_t image = index / spec_.result.height;
-      for (int64_t tap = 0; tap < spec_.window[0].size; ++tap) {
-        const std::byte* data = input_row(call, row, image, index - image * spec_.result.height, tap);
-        if (data != nullptr) add_line(call, row, data, -spec_.window[1].before, packing_.offset_of(0, tap, 0));
+    const Image& input = spec_.input;
+    row.column_step = input.pixel_stride * phases_;
+    for (int64_t phase = 0; phase < phases_; ++phase) {
+      const int64_t before =
+          ceil_div(spec_.window[1].before + phases_ - phase, phases_) - 1;  // in columns of the phase
+      const int64_t start = phase - spec_.window[1].before + before * phases_;
+      row.columns = ceil_div(std::max<int64_t>(input.width - start, 0), phases_);
+      row.outputs = ceil_div(spec_.result.width - phase, phases_);
+      int64_t image = call.rows.first / spec_.result.height;
+      for (int64_t index = call.rows.first; index < call.rows.end; ++index) {
+        if (index == (image + 1) * spec_.result.height) ++image;
+        for (int64_t tap = 0; tap < spec_.window[0].size; ++tap) {
+          const std::byte* data = input_row(call, row, image, index - image * spec_.result.height, tap);
+          if (data != nullptr)
+            add_line(call, row, data + start * input.pixel_stride, -before, packing_.offset_of(0, tap, 0));
+        }
+        finish_row(call, row, index, phase);
       }
-      finish_row(call, row, index, 0);
     }
   }
 
@@ -172,7 +187,7 @@ class Depthwise final : public Operator {
   DepthwisePacking packing_;
   ConvSpec spec_;
   int64_t taps_, lines_bytes_;
-  int64_t piece_ = 0, zeros_bytes_ = 0, group_bytes_ = 0;
+  int64_t phases_ = 1, piece_ = 0, zeros_bytes_ = 0, group_bytes_ = 0;
 };
 
 }  // namespace

@@ -109,11 +109,12 @@ class Map final : public Operator {
     const auto is_bytes = [&](const MapOperand& operand) {
       return operand.scaling && operand.dtype == kernels_.byte_type;
     };
-    if (spec_.program.size() > 1 || inputs_ != 2 || (!commutes && only.fn != Fn::sub) ||
-        !std::ranges::all_of(spec_.operands, is_bytes))
+    if (spec_.program.size() > 1 || inputs_ != 2 || (!commutes && only.fn != Fn::sub) || !is_bytes(spec_.operands[0]))
       return {};
     const bool first_is_whole = spec_.operands[1 + only.operands[0]].strides == spec_.operands[0].strides;
-    return only.operands[commutes && !first_is_whole ? 1 : 0];
+    const size_t own = only.operands[commutes && !first_is_whole ? 1 : 0];
+    const bool compares_with_nan = (only.fn == Fn::min || only.fn == Fn::max) && !spec_.operands[2 - own].scaling;
+    return is_bytes(spec_.operands[1 + own]) && !compares_with_nan ? std::optional(own) : std::nullopt;
   }
 
   template <class PlaneOf>
@@ -172,6 +173,14 @@ class Map final : public Operator {
       if (result != static_cast<void*>(dense)) std::memcpy(dense, result, block.size() * size);
     } else if (const std::optional<Rounding>& rounding = spec_.program.back().rounding) {
       if constexpr (kIsFloat) kernels_.from_floats(result, block.size(), dtype, *rounding, dense);
+    } else if (kIsFloat && is_byte(dtype)) {
+      if constexpr (kIsFloat) {
+        // Quantizing at a scale of 1 leaves a whole number as it is, and saturates.
+        const auto [lo, hi] = range_of(dtype);
+        Lane* whole = frame.own(index - 1);
+        kernels_.truncate(result, block.size(), whole);
+        kernels_.from_floats(whole, block.size(), dtype, {1, static_cast<float>(lo), static_cast<float>(hi), 0}, dense);
+      }
     } else {
       with_storage(dtype, [&]<class T>(T) {
         std::transform(result, result + block.size(), reinterpret_cast<T*>(dense), [](Lane x) { return cast<T>(x); });

@@ -157,6 +157,11 @@ void copy_plane(Plane to, Plane from, int64_t rows, int64_t columns, int64_t siz
 }
 
 void fill_lanes(std::byte* to, int64_t count, uint32_t pattern) {
+  constexpr int64_t kWorthACall = 64;
+  if (count >= kWorthACall && pattern == (pattern & 0xFFU) * 0x1010101U) {
+    std::memset(to, static_cast<int>(pattern & 0xFFU), count * sizeof pattern);
+    return;
+  }
   for (int64_t i = 0; i < count; ++i) std::memcpy(to + i * sizeof pattern, &pattern, sizeof pattern);
 }
 

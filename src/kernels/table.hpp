@@ -55,7 +55,7 @@ struct OutputStage {
   int64_t residual_stride = 0;    ///< Bytes between its pixels.
   int64_t stride = 0;             ///< Bytes between the result's pixels.
   bool split_bias = false;        ///< Some of the bias is in the third array.
-  bool plain_bytes = false;       ///< Bytes with no residual, split bias or multiplier above 1: the quick way applies.
+  bool plain_bytes = false;  ///< Bytes with no residual, and too small a multiplier to overflow: the quick way applies.
 };
 
 /// A run of pixels times one panel of packed weights.
@@ -138,7 +138,7 @@ struct SoftmaxCall {
 struct ByteMapCall {
   Fn fn;
   const std::byte* in;
-  const float* other;  ///< None is NaN.
+  const float* other;  ///< For min and max, none is NaN.
   int64_t count;
   Scaling scaling;
   Rounding rounding;
@@ -217,6 +217,8 @@ struct Kernels {
   void (*round_trip)(const float* in, int64_t count, const Rounding& rounding, float scale, float* out) = nullptr;
   void (*apply)(Fn fn, float a, float b, const float* x, const float* y, const float* z, int64_t count,
                 float* out) = nullptr;
+  /// Towards zero, with NaN as zero.
+  void (*truncate)(const float* in, int64_t count, float* out) = nullptr;
   void (*map_bytes)(const ByteMapCall&) = nullptr;
   void (*look_up)(const uint8_t* table, const uint8_t* in, int64_t count, uint8_t* out) = nullptr;
 

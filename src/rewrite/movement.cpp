@@ -7,6 +7,9 @@ namespace {
 
 /// How much an elementwise node would gain from reading `value` directly.
 int appeal_of(Value value) {
+  // It may go on to pass these too.
+  for (int depth = 0; depth < 6 && (value.made_by<ir::Transpose>() || value.made_by<ir::Reshape>()); ++depth)
+    value = value.operand(0);
   const Node* producer = value.producer();
   return producer == nullptr || !ir::is_arithmetic(producer->op) ? 0 : is_product(value) ? 2 : 1;
 }
@@ -16,6 +19,22 @@ std::optional<Shape> follow_reshape(const Shape& operand, const Shape& from, con
   std::optional<Shape> shape = reshape_strides(from, broadcast_strides(operand, dense_strides(operand)), to);
   for (size_t axis = 0; shape && axis < to.size(); ++axis) (*shape)[axis] = (*shape)[axis] == 0 ? 1 : to[axis];
   return shape;
+}
+
+/// The operand for the shape `to`. A small constant is repeated along the last axes, if that is what it takes.
+Value follow_reshape(Value operand, const Shape& from, const Shape& to) {
+  constexpr int64_t kLargestRepeated = 4096;
+  Shape shape = operand.shape();
+  for (size_t axis = shape.size(); !operand.element().varies();) {
+    if (const std::optional<Shape> followed = follow_reshape(shape, from, to)) {
+      return ops::reshape(operand.made_by<ir::Reshape>() ? operand.operand(0) : ops::broadcast_to(operand, shape),
+                          *followed);
+    }
+    if (!operand.constant() || axis-- == 0) break;
+    shape[axis] = from[axis];
+    if (shape.elements() > kLargestRepeated || shape == from) break;
+  }
+  return {};
 }
 
 }  // namespace
@@ -87,9 +106,8 @@ Value sink_reshape(const ir::Elementwise& op, const Site& site) {
   if (!leader || leader.shape() == shape || site.result().element().varies()) return {};
   Values operands = site.operands();
   for (Value& operand : operands) {
-    const std::optional<Shape> followed = follow_reshape(operand.shape(), shape, leader.shape());
-    if (!followed || operand.element().varies()) return {};
-    operand = ops::reshape(operand.made_by<ir::Reshape>() ? operand.operand(0) : operand, *followed);
+    operand = follow_reshape(operand, shape, leader.shape());
+    if (!operand) return {};
   }
   return ops::reshape(site.with(op, operands), shape);
 }

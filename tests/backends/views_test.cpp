@@ -64,6 +64,11 @@ TEST_F(Plans, TransposesFoldIntoMatrixProducts) {
   EXPECT_EQ(copies({swap_axes(matmul(a, transpose(s.input({1, 7, 3, 8}), {0, 2, 3, 1})), 1, 2)}), 0);
 }
 
+TEST_F(Plans, HeadsAreWrittenStraightIntoTheNextLayersInput) {
+  const Value heads = matmul(s.input({1, 3, 5, 7}), s.input({1, 3, 7, 8}));
+  EXPECT_EQ(copies({matmul(reshape(swap_axes(heads, 1, 2), {1, 5, 24}), s.constant({24, 4}))}), 0);
+}
+
 TEST_F(Plans, AShuffleIsOneCopy) {
   const Value x = pointwise(s.input({1, 12, 12, 8}), 16);
   EXPECT_EQ(copies({pointwise(reshape(swap_axes(reshape(x, {1, 12, 12, 2, 8}), 3, 4), {1, 12, 12, 16}), 4)}), 1);

@@ -14,6 +14,8 @@ using Table = std::array<uint8_t, 256>;
 
 /// Below this many elements, gathering along any stride costs less than a copy step would.
 constexpr int64_t kFewElements = 2048;
+/// The program runs once for each plane of the last two axes, which must have enough elements to be worth that.
+constexpr int64_t kSmallestPlane = 128;
 
 Refusal refusal(const Graph& graph, const Node& node) {
   const bool converts = std::get<ir::Elementwise>(node.op).fn == Fn::convert;
@@ -36,6 +38,7 @@ bool takes_strides(const Graph& graph, const Node& /*lead*/, ValueId value, cons
   Shape shape = type.shape;
   Shape merged = strides;
   simplify(shape, {&merged, 1});
+  if (shape.size() > 2 && shape.sub(shape.size() - 2).elements() < kSmallestPlane) return false;
   // Any other stride is gathered an element at a time, which only pays if no other axis is dense.
   const auto size = static_cast<int64_t>(size_of(type.dtype()));
   return merged.back() == 0 || merged.back() == size || std::find(merged.begin(), merged.end(), size) == merged.end();

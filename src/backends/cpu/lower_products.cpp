@@ -121,9 +121,10 @@ class Product {
     spec.input_zero_point = data_.element.zero_point();
     if (arithmetic_ == Arithmetic::bytes)
       spec.weight_zero_point = kernels::byte_zero_point(weights_.dtype(), zero_points_);
-    if (is_byte(spec.stage.dtype) && epilogue_.residual == ir::kNone && !spec.stage.split_bias) {
+    if (is_byte(spec.stage.dtype) && epilogue_.residual == ir::kNone) {
       const std::vector<float>& scales = weights_.element.quantization()->scales;
-      spec.stage.plain_bytes = multiplier(std::max_element(scales.begin(), scales.end()) - scales.begin()) < 1;
+      spec.stage.plain_bytes = multiplier(std::max_element(scales.begin(), scales.end()) - scales.begin()) <
+                               (spec.stage.split_bias ? 0.25 : 1);
     }
     if (conv_ == nullptr) return spec;
     spec.window = conv_->window;

@@ -68,11 +68,12 @@ class Scheduler {
                                                : storage.bytes);
   }
 
-  /// Writing a group's result whole and reading it back, and waiting for the other threads.
+  /// Writing a group's result whole and reading it back, and waiting for the other threads. The memory that a thread
+  /// writes was most likely last in another's cache.
   double boundary_cost(const Group& group) const {
     const double bytes = bytes_of(group.last, 0) / group.tasks();
     return bytes * (bytes > near_cache_bytes() / 2 ? 2 * kPerFarByte : kPerNearByte) +
-           (group.tasks() > 1 ? kBarrier + kBarrierPerTask * group.tasks() : 0);
+           (group.tasks() > 1 ? kBarrier + kBarrierPerTask * group.tasks() + bytes * kPerSharedByte : 0);
   }
 
   /// What is read from other cores when a step is not split by rows, as its neighbours most likely are.

@@ -72,6 +72,13 @@ inline void round_trip(const float* in, int64_t count, const Rounding& rounding,
   });
 }
 
+inline void truncate(const float* in, int64_t count, float* out) {
+  for_each_vector(count, [&](int64_t i, auto some) DUNNOCK_LAMBDA {
+    const F x = load<float>(in + i, some);
+    store<float>(hn::IfThenZeroElse(hn::IsNaN(x), hn::Trunc(x)), out + i, some);
+  });
+}
+
 inline void widen(const std::byte* bytes, int64_t count, int16_t* words) {
   const hn::ScalableTag<int16_t> wide;
   const hn::Rebind<Byte, decltype(wide)> narrow;

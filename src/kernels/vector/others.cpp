@@ -8,6 +8,7 @@ namespace dunnock::kernels::DUNNOCK_LEVEL {
 
 void add_others(Kernels& table) {
   add_winograd(table);
+  table.truncate = truncate;
   table.map_bytes = map_bytes;
   table.widen = widen;
   table.to_floats = to_floats;

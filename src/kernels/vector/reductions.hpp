@@ -116,13 +116,15 @@ inline void softmax(const SoftmaxCall& call) {
   const int64_t count = call.count;
   const bool logarithmic = call.log;
   float* const out = call.out;
-  const F top = splat(greatest_of(
-      count, [out, in = call.in, mask = call.mask, scale = call.scale](int64_t i, auto some) DUNNOCK_LAMBDA {
-        F x = load<float>(in + i, some) * splat(scale);
-        if (mask != nullptr) x += load<float>(mask + i, some);
-        store<float>(x, out + i, some);
-        return x;
-      }));
+  const auto scored = [out, in = call.in, mask = call.mask, scale = call.scale](int64_t i, auto some) DUNNOCK_LAMBDA {
+    F x = load<float>(in + i, some) * splat(scale);
+    if (mask != nullptr) x += load<float>(mask + i, some);
+    store<float>(x, out + i, some);
+    return x;
+  };
+  // A NaN that this loses still reaches the sum.
+  const auto greater = [](F a, F b) DUNNOCK_LAMBDA { return hn::Max(a, b); };
+  const F top = hn::MaxOfLanes(kFloats, fold_line(count, splat(-__builtin_inff()), scored, greater));
   const float total = sum_of(count, [&](int64_t i, auto some) DUNNOCK_LAMBDA {
     const F shifted = load<float>(out + i, some) - top;
     const F power = exp_negative(shifted);

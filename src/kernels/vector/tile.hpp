@@ -84,8 +84,8 @@ struct Scaler {
         apart(load<float>(to.factors + vectors * kVectorBytes + channel * kLaneBytes)),
         split(to.stage.split_bias) {}
 
-  DUNNOCK_INLINE F operator()(I sums) const {
-    if (!split) return as_floats(sums) * multiplier;
+  DUNNOCK_INLINE F operator()(I sums) const { return split ? with_bias(sums) : as_floats(sums) * multiplier; }
+  DUNNOCK_INLINE F with_bias(I sums) const {
     const I coarse = sums & splat(-kBiasQuantum);
     return (as_floats(coarse) + apart + as_floats(sums - coarse)) * multiplier;  // only the last addition rounds
   }
@@ -257,7 +257,11 @@ DUNNOCK_INLINE void store_bytes(I (&steps)[kRows][kVectors], const Rounding& rou
 template <int kRows, int kVectors>
 DUNNOCK_INLINE void store_tile(I (&sums)[kRows][kVectors], const Target& to) {
   const OutputStage& stage = to.stage;
-  if (stage.plain_bytes) {
+  if (stage.plain_bytes && stage.split_bias) {
+    for_tile<kRows, kVectors>([&](int r, int v) DUNNOCK_LAMBDA {
+      sums[r][v] = round_to_int(Scaler(to, kVectors, v * kLanes).with_bias(sums[r][v]));
+    });
+  } else if (stage.plain_bytes) {
     for_tile<kRows, kVectors>([&](int r, int v) DUNNOCK_LAMBDA {
       sums[r][v] = round_to_int(as_floats(sums[r][v]) * load<float>(to.factors + v * kVectorBytes));
     });
