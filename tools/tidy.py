@@ -27,10 +27,12 @@ def compiler_and_flags(entry: dict[str, str]) -> tuple[str, list[str]]:
     return compiler, [flag for flag in flags if flag not in ("-c", entry["file"])]
 
 
-def passes(entry: dict[str, str], clang_tidy: str, settings: bytes) -> bool:
+def passes(entry: dict[str, str], clang_tidy: str, version: bytes) -> bool:
     compiler, flags = compiler_and_flags(entry)
     source, folder = entry["file"], entry["directory"]
     text = subprocess.run([compiler, *flags, "-E", "-P", "-C", source], cwd=folder, capture_output=True, check=True)
+    configurations = [ROOT / parent / ".clang-tidy" for parent in reversed(Path(source).relative_to(ROOT).parents)]
+    settings = version + b"".join(file.read_bytes() for file in configurations if file.exists())
     contents = settings + Path(source).read_bytes() + text.stdout.replace(bytes(ROOT), b"")
     receipt = CACHE / hashlib.sha256(contents).hexdigest()
     if receipt.exists():
@@ -61,10 +63,9 @@ def main() -> int:
         if entry["file"].endswith(".cpp") and any(Path(entry["file"]).is_relative_to(path) for path in wanted)
     }
     version = subprocess.run([args.clang_tidy, "--version"], capture_output=True, check=True).stdout.split(b"Host")[0]
-    settings = version + (ROOT / ".clang-tidy").read_bytes()
     CACHE.mkdir(parents=True, exist_ok=True)
     with ThreadPoolExecutor(args.jobs) as pool:
-        results = list(pool.map(lambda entry: passes(entry, args.clang_tidy, settings), entries.values()))
+        results = list(pool.map(lambda entry: passes(entry, args.clang_tidy, version), entries.values()))
     print(f"clang-tidy: {sum(results)} of {len(results)} sources pass")
     return 0 if results and all(results) else 1
 

@@ -25,7 +25,10 @@ def test_the_ratio_is_against_the_fastest_peer_that_is_right():
     assert report.summary(rows)["1 thread"]["latency_seconds"] == pytest.approx(2)
 
 
-@pytest.mark.parametrize(("result", "status"), [([1, 2], "ok"), ([1, 2.01], "inexact"), ([2, 1], "wrong"), ([1], "wrong"), ([1, np.nan], "wrong")])
+@pytest.mark.parametrize(
+    ("result", "status"),
+    [([1, 2], "ok"), ([1, 2.01], "inexact"), ([2, 1], "wrong"), ([1], "wrong"), ([1, np.nan], "wrong")],
+)
 def test_verdicts(result, status):
     expected = [[np.float32([1, 2])]]
     model = Model(Path(), [], [Port("y", np.dtype(np.float32), (2,))])
@@ -39,13 +42,17 @@ def test_the_held_out_models_are_not_in_the_suite():
 
 
 def test_every_listed_model_is_among_the_test_data(data):
-    assert [x.file for x in suite.SUITE + suite.HELD_OUT if not x.exported and not (data / "models" / x.file).exists()] == []
+    listed = {case.file for case in suite.SUITE + suite.HELD_OUT if not case.exported}
+    assert listed <= {path.name for path in (data / "models").iterdir()}
 
 
 def test_a_contest_checks_and_times_each_engine(root, tmp_path):
     case = suite.Case("fashion", "other", "fashion_int8.tflite")
     contest = Contest(case, root / "demo" / "fashion.tflite", Method(rounds=2, seconds=0, starts=1, cache=tmp_path))
     row = contest.hold(["dunnock", "litert", "onnxruntime"], threads=1)
-    assert {name: (x.status, len(x.round_seconds)) for name, x in row.engines.items()} == {"dunnock": ("ok", 2), "litert": ("ok", 2)}
+    assert {name: (x.status, len(x.round_seconds)) for name, x in row.engines.items()} == {
+        "dunnock": ("ok", 2),
+        "litert": ("ok", 2),
+    }
     assert row.macs > 0
     assert report.LATENCY.ratio(row) > 0
