@@ -186,6 +186,14 @@ Value unpack_bits(Value bytes, int64_t bits, int64_t count) {
   return reduce(Reduction::sum, binary(Fn::shift_left, digits, iota(bytes.graph(), bits, DType::u8)), {-1}, false);
 }
 
+ir::ConstantPtr widen_packed(const ir::ConstantPtr& packed, int64_t bits, int64_t count, DType dtype) {
+  Graph scratch;
+  const Value codes =
+      unpack_bits(scratch.add_constant({DType::u8, {static_cast<int64_t>(packed->bytes())}}, packed), bits, count);
+  const double sign = std::exp2(bits - 1);
+  return (is_unsigned(dtype) ? codes : binary(Fn::bit_xor, codes, sign) - sign).constant();
+}
+
 ScaledRuns ggml_weights(Value bytes, std::string_view format) {
   const auto* found = std::ranges::find(kFormats, format, &Format::name);
   require<UnsupportedError>(found != kFormats.end(), "the GGML format '{}' is not supported", format);

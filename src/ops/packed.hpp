@@ -10,6 +10,9 @@ namespace dunnock::ops {
 /// The first `count` codes of 1 to 8 bits along the last axis of `bytes`, low bits first. Both are uint8.
 Value unpack_bits(Value bytes, int64_t bits, int64_t count);
 
+/// The same for a stored constant, as a lazy one of int8 or uint8. Signed codes are in two's complement.
+ir::ConstantPtr widen_packed(const ir::ConstantPtr& packed, int64_t bits, int64_t count, DType dtype);
+
 /// Runs of weights that share a scale: weight = code * scale + offset. A scale may be negative or zero.
 struct ScaledRuns {
   Value codes;      ///< int8 [runs, length]

@@ -4,6 +4,8 @@
 #include <charconv>
 #include <cstring>
 
+#include "ops/packed.hpp"
+
 namespace dunnock::import::onnx {
 namespace {
 
@@ -25,8 +27,6 @@ constexpr std::array<DataType, 29> kDataTypes{{
     {"float6e2m3", {}},       {"float6e3m2", {}},
 }};
 
-Tensor new_bytes(size_t size) { return {DType::u8, {static_cast<int64_t>(size)}}; }
-
 void require_size(size_t stored, size_t needed) {
   require(stored == needed, "it has {} bytes of data where its shape needs {}", stored, needed);
 }
@@ -34,27 +34,10 @@ void require_size(size_t stored, size_t needed) {
 /// The low `width` bytes of each value.
 ConstantPtr from_integers(const std::vector<int64_t>& values, size_t width, size_t bytes) {
   require_size(values.size() * width, bytes);
-  const Tensor data = new_bytes(bytes);
+  const Tensor data(DType::u8, {static_cast<int64_t>(bytes)});
   auto* out = static_cast<char*>(data.data());
   for (size_t i = 0; i < values.size(); ++i) std::memcpy(out + i * width, &values[i], width);
   return Constant::of(data);
-}
-
-/// A byte for each of `count` integers of `bits` bits, which are packed from the low end of each byte.
-ConstantPtr widen(const ConstantPtr& packed, size_t count, int bits, bool is_signed) {
-  return Constant::lazy(Digest::of(packed->digest(), count, bits, is_signed), count, [=] {
-    const Tensor source = packed->load(DType::u8, {static_cast<int64_t>(packed->bytes())});
-    const Tensor result = new_bytes(count);
-    const std::span in = source.values<const uint8_t>();
-    const std::span out = result.values<uint8_t>();
-    const auto width = static_cast<size_t>(bits);
-    const unsigned sign = is_signed ? 1U << (width - 1) : 0;
-    for (size_t i = 0; i < count; ++i) {
-      const unsigned code = static_cast<unsigned>(in[i * width / 8] >> (i * width % 8)) & ((1U << width) - 1);
-      out[i] = static_cast<uint8_t>((code ^ sign) - sign);
-    }
-    return result;
-  });
 }
 
 Shape shape_of(const std::vector<int64_t>& dims) { return {dims.begin(), dims.end()}; }
@@ -72,7 +55,7 @@ Tensor densify(const ir::Type& type, const Stored& values, const Stored& indices
   const Tensor entries = values.constant->load(type.dtype(), values.type.shape);
   const Tensor places = indices.constant->load(DType::i64, indices.type.shape);
   const Shape limits = places.shape().size() == 1 ? Shape{type.shape.elements()} : type.shape;
-  const Tensor result = Tensor::zeros(type.dtype(), type.shape);
+  Tensor result = Tensor::zeros(type.dtype(), type.shape);
   const size_t width = size_of(type.dtype());
   const int64_t* next = places.values<const int64_t>().data();
   for (size_t i = 0; i < entries.size(); ++i) {
@@ -113,7 +96,7 @@ Stored TensorReader::dense(const Message& tensor) try {
   const int bits = declared.narrow_bits;
   if (bits == 0) return {&declared, type, data_of(tensor, type.dtype(), type.bytes())};
   const ConstantPtr packed = data_of(tensor, DType::u8, ceil_div(type.bytes(), static_cast<size_t>(8 / bits)));
-  return {&declared, type, widen(packed, type.bytes(), bits, type.dtype() == DType::i8)};
+  return {&declared, type, ops::widen_packed(packed, bits, type.shape.elements(), type.dtype())};
 } catch (const Error&) {
   rethrow_within(text("tensor '{}'", tensor.bytes(TensorProto::kName)));
 }
