@@ -131,9 +131,10 @@ class Recognizer(nn.Module):
         self.lstm = nn.LSTM(16, 12, num_layers=2, batch_first=True, bidirectional=True)
         self.gru = nn.GRU(24, 20, batch_first=True)
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
         features = functional.leaky_relu(self.conv(x)).transpose(1, 2)
-        return functional.log_softmax(self.gru(self.lstm(features)[0])[0], -1)
+        hidden = self.gru(self.lstm(features)[0])[0]
+        return hidden, functional.log_softmax(hidden, -1)
 
 
 class SpatialTransformer(nn.Module):
@@ -280,11 +281,12 @@ def build(name: str) -> Architecture:
         for parameter in model.parameters():
             fan_in = parameter.numel() // len(parameter) if parameter.dim() > 1 else 100
             parameter.add_(torch.randn_like(parameter) * 0.5 / fan_in**0.5)
-        # Batch norms take their statistics from the example, so that activations neither vanish nor explode.
+        # Batch norms take their statistics from a sample, so that the input's effect neither vanishes nor explodes.
         model.eval()
-        for module in model.modules():
-            if isinstance(module, nn.BatchNorm2d | nn.BatchNorm3d):
-                module.train().momentum = 0.9
-        model(*architecture.inputs.values())
+        norms = [module for module in model.modules() if isinstance(module, nn.BatchNorm2d | nn.BatchNorm3d)]
+        for norm in norms:
+            norm.train().momentum = 1.0
+        if norms:
+            model(*(torch.randn(16, *x.shape[1:]) for x in architecture.inputs.values()))
     model.eval().requires_grad_(False)
     return architecture
