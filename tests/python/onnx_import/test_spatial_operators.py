@@ -4,7 +4,19 @@ import numpy as np
 import pytest
 from onnx.reference import ReferenceEvaluator
 
-from onnx_import.graphs import Stored, assert_agrees, check, floats, integers, ints, normal, one_node
+from onnx_import.graphs import (
+    Stored,
+    assert_agrees,
+    check,
+    floats,
+    integers,
+    ints,
+    load,
+    make_model,
+    node,
+    normal,
+    one_node,
+)
 
 SEEDS = range(24)
 
@@ -140,3 +152,22 @@ def test_deform_conv_with_groups_strides_and_a_mask():
     options = {"group": 2, "offset_group": 2, "strides": [2, 1], "dilations": [1, 2], "pads": [1, 0, 1, 1]}
     model, feeds = one_node("DeformConv", operands, kernel_shape=[3, 2], **options)
     assert_agrees(model, feeds, oracle=ReferenceEvaluator(model))
+
+
+def test_group_norms_between_convolutions_need_no_transposes():
+    nodes = [
+        node("Conv", ["x", "w"], ["a"]),
+        node("GroupNormalization", ["a", "six", "six"], ["b"], num_groups=2),
+        node("Conv", ["b", "w"], ["c"]),
+        node("Reshape", ["c", "grouped"], ["d"]),  # As PyTorch spells it.
+        node("InstanceNormalization", ["d", "three", "three"], ["e"]),
+        node("Shape", ["c"], ["shape"]),
+        node("Reshape", ["e", "shape"], ["f"]),
+        node("Conv", ["f", "w"], ["y"]),
+    ]
+    constants = {"w": normal(6, 6, 2, 2), "six": normal(6), "three": normal(3), "grouped": np.int64([0, 3, -1])}
+    feeds = {"x": normal(2, 6, 7, 9)}
+    model = make_model(nodes, feeds, ["y"], constants)
+    assert_agrees(model, feeds)
+    image_copies = [step for step in load(model).plan()["steps"] if step["kind"] == "copy" and step["bytes"] > 500]
+    assert len(image_copies) == 2  # At the input and output.

@@ -13,11 +13,6 @@ using ops::unary;
 double epsilon_of(const Call& c) { return c.real("epsilon", 1e-5F); }
 Value mean_over(Value x, const Shape& axes) { return ops::reduce(Reduction::mean, x, axes, true); }
 
-/// x times input 1, plus input 2, which run along the channels.
-Value scale_channels(const Call& c, Value x) {
-  return x * align_at(c.in(1), 1, x.rank()) + align_at(c.in(2), 1, x.rank());
-}
-
 Values batch_normalization(const Call& c) {
   const Value x = c.in(0);
   const auto parameter = [&](size_t i) { return ops::convert(c.in(i), ops::dequantize(x).element()); };
@@ -41,19 +36,41 @@ Values batch_normalization(const Call& c) {
   return results;
 }
 
+/// It never reshapes x itself, so that x can stay channels-last.
+Value normalize_groups(const Call& c, Value x, int64_t groups) {
+  const auto group_mean = [&](Value v) {
+    const Value channels = mean_over(v, axis_range(2, x.rank()));
+    const Value grouped = ops::reshape(channels, {x.dim(0), groups, x.dim(1) / groups});
+    return ops::reshape(ops::broadcast_to(mean_over(grouped, {2}), grouped.shape()), channels.shape());
+  };
+  const Value centered = x - group_mean(x);
+  return centered * unary(Fn::rsqrt, group_mean(ops::square(centered)) + epsilon_of(c));
+}
+
+/// x times input 1, plus input 2, which have an entry for each channel or for each group of them.
+Value scale_channels(const Call& c, Value x) {
+  const auto parameter = [&](size_t i) {
+    const Value given = ranked(c.in(i), 1, 1);
+    return align_at(repeat_each(given, 0, x.dim(1) / std::max<int64_t>(given.dim(0), 1)), 1, x.rank());
+  };
+  return x * parameter(1) + parameter(2);
+}
+
 Values instance_normalization(const Call& c) {
-  return {scale_channels(c, ops::normalize(ranked(c.in(0), 3), 2, -1, epsilon_of(c)))};
+  const Value x = ranked(c.in(0), 3);
+  // PyTorch writes a group norm as an instance norm of its input, reshaped to [batch, groups, rest].
+  const Value image = x.made_by<ir::Reshape>() ? x.operand(0) : x;
+  if (image.rank() > x.rank() && image.dim(0) == x.dim(0) && image.dim(1) % x.dim(1) == 0) {
+    return {ops::reshape(scale_channels(c, normalize_groups(c, image, x.dim(1))), x.shape())};
+  }
+  return {scale_channels(c, ops::normalize(x, 2, -1, epsilon_of(c)))};
 }
 
 Values group_normalization(const Call& c) {
   const Value x = ranked(c.in(0), 2);
   const int64_t groups = c.size("num_groups");
   require(x.dim(1) % groups == 0, "{} channels do not make {} groups", x.dim(1), groups);
-  const Value grouped = ops::reshape(x, {x.dim(0), groups, x.shape().sub(1).elements() / groups});
-  const Value normal = ops::normalize(grouped, 2, 2, epsilon_of(c));
-  // Before opset 21, there is a scale for each group and not for each channel.
-  if (c.in(1).elements() != x.dim(1)) return {ops::reshape(scale_channels(c, normal), x.shape())};
-  return {scale_channels(c, ops::reshape(normal, x.shape()))};
+  return {scale_channels(c, normalize_groups(c, x, groups))};
 }
 
 Values layer_normalization(const Call& c) {
