@@ -84,7 +84,7 @@ Expr Builder::apply(const std::string& function, const std::vector<Expr>& operan
           info_of(fn).operands, operands.size());
   return recording_->add_call(function, operands, [=](Graph&, Operands v) {
     if (v.size() == 1) return Values{ops::unary(fn, v[0], a, b)};
-    return Values{v.size() == 2 ? ops::binary(fn, v[0], v[1]) : ops::select(v[0], v[1], v[2])};
+    return Values{v.size() == 2 ? ops::binary(fn, v[0], v[1]) : ops::ternary(fn, v[0], v[1], v[2])};
   })[0];
 }
 

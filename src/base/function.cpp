@@ -70,6 +70,12 @@ struct Loops {
     for (int64_t i = 0; i < count; ++i) out[i] = static_cast<T>(f(x.data[i * x.step], y.data[i * y.step]));
   }
   template <class F>
+  void triples(F f) const {
+    for (int64_t i = 0; i < count; ++i) {
+      out[i] = static_cast<T>(f(x.data[i * x.step], y.data[i * y.step], z.data[i * z.step]));
+    }
+  }
+  template <class F>
   void quick_pairs(F f) const {
     const Loops self = *this;  // the stores cannot change a copy
     if (x.step == 1 && y.step == 1) {
@@ -151,7 +157,7 @@ void apply_integer(Fn fn, T lo, T hi, const Loops<T>& loops) {
     case Fn::sign: return loops.each([=](T x) { return negative(x) ? -1 : x != 0; });
     case Fn::add: return loops.quick_pairs([](U x, U y) { return x + y; });
     case Fn::sub: return loops.quick_pairs([](U x, U y) { return x - y; });
-    case Fn::mul: return loops.pairs([](U x, U y) { return x * y; });
+    case Fn::mul: return loops.quick_pairs([](U x, U y) { return x * y; });
     case Fn::div: return loops.pairs(quotient);
     case Fn::rem: return loops.pairs(remainder);
     case Fn::floor_div: return loops.pairs([=](T x, T y) { return quotient(x, y) - (rounds_up(x, y) ? 1 : 0); });
@@ -165,6 +171,10 @@ void apply_integer(Fn fn, T lo, T hi, const Loops<T>& loops) {
     case Fn::bit_xor: return loops.pairs([](U x, U y) { return x ^ y; });
     case Fn::shift_left: return loops.pairs([](U x, U by) { return by < kBits ? x << by : 0; });
     case Fn::shift_right: return loops.pairs([=](T x, U by) { return by < kBits ? x >> by : T(negative(x) ? -1 : 0); });
+    case Fn::rescale:
+      return loops.triples([](T x, T multiplier, T shift) {
+        return rescale(static_cast<int32_t>(x), static_cast<int32_t>(multiplier), static_cast<int32_t>(shift));
+      });
     default: fail("{} does not take integers", fn);
   }
 }
@@ -191,9 +201,7 @@ void apply(Fn fn, double a, double b, Run<T> x, Run<T> y, Run<T> z, T* out, int6
     case Fn::not_equal: return loops.pairs([](T u, T v) { return u != v; });
     case Fn::less: return loops.pairs([](T u, T v) { return u < v; });
     case Fn::less_equal: return loops.pairs([](T u, T v) { return u <= v; });
-    case Fn::select:
-      for (int64_t i = 0; i < count; ++i) out[i] = x.data[i * x.step] != 0 ? y.data[i * y.step] : z.data[i * z.step];
-      return;
+    case Fn::select: return loops.triples([](T condition, T u, T v) { return condition != 0 ? u : v; });
     default:
       if constexpr (std::is_floating_point_v<T>) {
         apply_real(fn, static_cast<T>(a), static_cast<T>(b), loops);

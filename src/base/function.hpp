@@ -70,6 +70,7 @@ enum class Domain : uint8_t {
   X(bit_xor, 2, bits)                                                                \
   X(shift_left, 2, bits)                                                             \
   X(shift_right, 2, bits) /* arithmetic for signed types */                          \
+  X(rescale, 3, bits)     /* (x, multiplier, shift): see `rescale` below */          \
   X(select, 3, number)    /* (condition, if true, if false) */
 
 enum class Fn : uint8_t {
@@ -91,6 +92,16 @@ inline std::string to_string(Fn fn) { return info_of(fn).name; }
 enum class Reduction : uint8_t { sum, mean, product, max, min, argmax, argmin };
 
 std::string to_string(Reduction kind);
+
+/// x * multiplier * 2^(shift - 31), as 32-bit fixed-point hardware does it. A positive shift comes first, and wraps.
+/// The product's halves then round up, and those of a negative shift away from zero.
+constexpr int32_t rescale(int32_t x, int32_t multiplier, int32_t shift) {
+  const int left = shift < 0 ? 0 : shift > 31 ? 31 : shift;
+  const int right = shift > 0 ? 0 : shift < -31 ? 31 : -shift;
+  const auto raised = static_cast<int32_t>(static_cast<uint32_t>(x) << left);
+  const int64_t high = (int64_t{raised} * multiplier + (1 << 30)) >> 31;
+  return static_cast<int32_t>((2 * high + (int64_t{1} << right) + (high >> 63)) >> (right + 1));
+}
 
 /// One operand of `apply`: element i is `data[i * step]`.
 template <class T>

@@ -41,12 +41,15 @@ Value unary(Fn fn, Value x, double a, double b) { return elementwise({fn, a, b},
 Value binary(Fn fn, Value x, Value y) { return elementwise({fn}, {x, y}); }
 Value binary(Fn fn, Value x, double y) { return binary(fn, x, scalar_like(x, y)); }
 
-Value select(Value condition, Value if_true, Value if_false) {
-  if (if_true.element() == DType::c64) {
-    const auto bits = [](Value x) { return bitcast(x, DType::i64); };
-    return bitcast(select(condition, bits(if_true), bits(if_false)), DType::c64);
+Value ternary(Fn fn, Value x, Value y, Value z) {
+  if (fn == Fn::select && y.element() == DType::c64) {
+    return bitcast(select(x, bitcast(y, DType::i64), bitcast(z, DType::i64)), DType::c64);
   }
-  return elementwise({Fn::select}, {condition, if_true, if_false});
+  return elementwise({fn}, {x, y, z});
+}
+
+Value select(Value condition, Value if_true, Value if_false) {
+  return ternary(Fn::select, condition, if_true, if_false);
 }
 
 Value log1p(Value x) {

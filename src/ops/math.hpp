@@ -26,6 +26,7 @@ Value scalar_like(Value x, double value);
 Value unary(Fn fn, Value x, double a = 0, double b = 0);
 Value binary(Fn fn, Value x, Value y);
 Value binary(Fn fn, Value x, double y);
+Value ternary(Fn fn, Value x, Value y, Value z);
 Value select(Value condition, Value if_true, Value if_false);
 
 inline Value clamp(Value x, double lo, double hi) { return unary(Fn::clamp, x, lo, hi); }
