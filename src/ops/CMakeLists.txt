@@ -3,7 +3,6 @@ dunnock_layer(ops USES ir SOURCES
   channels.cpp
   composite.cpp
   control.cpp
-  embedding.cpp
   indexing.cpp
   math.cpp
   movement.cpp

@@ -21,6 +21,31 @@ Value positions_along(Graph& graph, const Shape& shape, size_t axis, DType dtype
   return reshape(iota(graph, shape[axis], dtype), line);
 }
 
+/// One of the table's lists of parameters, as [rows, blocks, 1].
+template <class T>
+Value parameters_of(Value table, std::vector<T> Quantization::*list) {
+  const Element& element = table.element();
+  const ir::Type type{dtype_of<T>(), {table.dim(0), std::ssize(element.quantization()->scales) / table.dim(0), 1}};
+  const auto make = [=] { return Tensor((element.quantization()->*list).data(), type.shape).clone(); };
+  return table.graph().add_constant(type, ir::Constant::lazy(Digest::of(element, type), type.bytes(), make));
+}
+
+/// Whether it is a matrix of bytes with a scale for each row, or for each block of a row.
+bool has_row_scales(Value table) {
+  const Quantization* q = table.element().quantization();
+  return table.element().varies() && table.rank() == 2 && size_of(table.dtype()) == 1 && table.elements() > 0 &&
+         (q->block == 0 ? q->axis == 0 : q->axis == 1 && table.dim(1) % q->block == 0);
+}
+
+/// Only the rows that are picked become float32, so a large table stays small.
+Value look_up_rows(Value table, Value indices) {
+  const auto picked = [&](Value all) { return convert(gather(all, indices, 0), DType::f32); };
+  const Value scales = parameters_of(table, &Quantization::scales);
+  const Value steps = reshape(bitcast(table, table.dtype()), {table.dim(0), scales.dim(1), -1});
+  const Value rows = (picked(steps) - picked(parameters_of(table, &Quantization::zero_points))) * picked(scales);
+  return reshape(rows, indices.shape() + Shape{table.dim(1)});
+}
+
 }  // namespace
 
 Value gather(Value data, Value indices, int64_t axis, int64_t batch_dims) {
@@ -32,6 +57,7 @@ Value gather(Value data, Value indices, int64_t axis, int64_t batch_dims) {
     return reshape(index(data, axis, indices.ints()[0]),
                    data.shape().sub(0, at) + indices.shape() + data.shape().sub(at + 1));
   }
+  if (at == 0 && batch_dims == 0 && has_row_scales(data)) return look_up_rows(data, indices);
   return data.graph().add(ir::Gather{at, static_cast<size_t>(batch_dims)}, {uniform(data), unsqueeze(indices, {-1})});
 }
 

@@ -169,6 +169,18 @@ def test_a_dequantized_value_is_a_float_to_what_follows(after):
     assert_agrees(make_model([dequantize, after], feeds, ["y"], constants), feeds)
 
 
+@BYTES
+def test_an_embedding_with_a_scale_for_each_row_stays_quantized(dtype):
+    constants = {"table": integers(dtype, 50, 8), "scale": np.abs(normal(50)) + 0.1, "zero": integers(dtype, 50)}
+    feeds = {"tokens": np.int64([[3, -1, 49], [0, 7, 7]])}
+    dequantize = node("DequantizeLinear", ["table", "scale", "zero"], ["real"], axis=0)
+    model = make_model([dequantize, node("Gather", ["real", "tokens"], ["y"])], feeds, ["y"], constants)
+    assert_agrees(model, feeds)
+    session = load(model)
+    session.run(feeds)
+    assert any(step["kind"] == "gather" and "int8" in step["output"] for step in session.plan()["steps"])
+
+
 @pytest.mark.parametrize("bits", [2, 4, 8])
 @pytest.mark.parametrize("zero_points", ["none", "packed", "float"])
 def test_matmul_with_blocks_of_narrow_weights(bits, zero_points):

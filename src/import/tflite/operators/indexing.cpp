@@ -4,7 +4,7 @@
 #include <limits>
 
 #include "import/tflite/operators/table.hpp"
-#include "ops/embedding.hpp"
+#include "ops/indexing.hpp"
 #include "ops/ordering.hpp"
 
 namespace dunnock::import::tflite {
@@ -12,7 +12,6 @@ namespace {
 
 Results gather(const Call& op) {
   const auto& options = op.options<fb::Gather>();
-  if (options.axis == 0 && options.batch_dims == 0) return ops::look_up_rows(op[0], op.raw(1));
   return ops::gather(op[0], op.raw(1), options.axis, options.batch_dims);
 }
 
@@ -90,7 +89,7 @@ Results diagonal_matrices(const Call& op) {
 
 Rows indexing_operators() {
   return {
-      {Code::EMBEDDING_LOOKUP, [](const Call& op) -> Results { return ops::look_up_rows(op[1], op.raw(0)); }},
+      {Code::EMBEDDING_LOOKUP, [](const Call& op) -> Results { return ops::gather(op[1], op.raw(0), 0); }},
       {Code::GATHER, gather},
       {Code::GATHER_ND, [](const Call& op) -> Results { return ops::gather_nd(op[0], op.raw(1)); }},
       {Code::MATRIX_DIAG, diagonal_matrices},
