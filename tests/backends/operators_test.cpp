@@ -158,15 +158,32 @@ Value batched_matmul(Sketch& s, DType dtype) {
   const int64_t heads = s.between(1, 3);
   const int64_t k = s.between(1, 33);
   const Value a = ops::swap_axes(s.input({s.between(1, 2), s.between(1, 13), heads, k}, s.element(dtype)), 1, 2);
-  const Value b = ops::transpose(
-      s.input({1, awkward(s), s.chance() ? heads : 1, k}, s.element(dtype == DType::i16 ? DType::i8 : dtype)),
-      {0, 2, 3, 1});
+  const Value b = ops::transpose(s.input({1, awkward(s), s.chance() ? heads : 1, k},
+                                         s.element(dtype == DType::i16 && s.chance() ? DType::i8 : dtype)),
+                                 {0, 2, 3, 1});
   return ops::swap_axes(finish(s, ops::matmul(a, b), dtype, k), 1, 2);
 }
 
 Value raw_sums(Sketch& s, DType dtype) {
   const Value x = any_input(s, dtype, 2);
   return ops::matmul(x, s.constant({x.dim(-1), awkward(s)}, s.element(DType::u8)), {.raw_sums = true});
+}
+
+/// Sums that need more than 32 bits: int16 by int16, or by a great many bytes.
+Value wide_sums(Sketch& s, DType dtype) {
+  const int64_t depth = s.one_of({3, 40, 300, 1500});
+  const Value x = s.input({1, s.between(1, 3), s.between(1, 4), depth}, s.element(dtype));
+  if (s.chance()) {
+    const Shape shape{depth, s.between(1, 20)};
+    const Element element = s.element(DType::i16);
+    const bool raw = s.chance(20);
+    const Value sums =
+        ops::matmul(x, s.chance() ? s.input(shape, element) : s.constant(shape, element), {.raw_sums = raw});
+    return raw ? sums : finish(s, sums, dtype, depth);
+  }
+  const auto [weights, bias] = parameters(s, x, {s.between(1, 20), 2, 3, depth}, 0, s.chance(70));
+  const ops::Windows windows{ops::pad_same({2}, x.dim(1)), ops::pad_same({3}, x.dim(2))};
+  return finish(s, ops::conv(x, weights, bias, windows), dtype, 6 * depth);
 }
 
 Value pool(Sketch& s, DType dtype) {
@@ -234,6 +251,12 @@ Value plain_numbers(Sketch& s, DType /*dtype*/) {
                     ? s.one_of({Fn::add, Fn::mul, Fn::floor_div, Fn::floor_mod, Fn::rem, Fn::equal, Fn::min})
                     : s.one_of({Fn::div, Fn::bit_xor, Fn::shift_left, Fn::shift_right, Fn::pow});
   return ops::convert(ops::binary(fn, x, broadcast_operand(s, x, dtype)), any_type());
+}
+
+Value rescale(Sketch& s, DType dtype) {
+  const Shape shape = any_shape(s, s.between(1, 3));
+  const auto within = [&](int64_t lo, int64_t hi) { return s.input(s.steps(shape, dtype, lo, hi), dtype); };
+  return ops::ternary(Fn::rescale, within(INT32_MIN, INT32_MAX), within(INT32_MIN, INT32_MAX), within(-40, 40));
 }
 
 Value movement(Sketch& s, DType dtype) {
@@ -321,6 +344,7 @@ const std::vector<Case> kCases{
     {"linear", linear},
     {"batched_matmul", batched_matmul},
     {"raw_sums", raw_sums, {DType::i8, DType::u8}},
+    {"wide_sums", wide_sums, {DType::i8, DType::u8, DType::i16}, 0, 0, 24},
     {"pool", pool},
     {"nearest_resize", [](Sketch& s, DType dtype) { return resize(s, dtype, true); }},
     {"bilinear_resize", [](Sketch& s, DType dtype) { return resize(s, dtype, false); }, kAll, 1},
@@ -328,6 +352,7 @@ const std::vector<Case> kCases{
     {"arithmetic_chain", arithmetic_chain},
     {"function", function, kAll, 0, 1, 40},
     {"plain_numbers", plain_numbers, {DType::f32}, 0, 0, 100},
+    {"rescale", rescale, {DType::i32}},
     {"movement", movement},
     {"gather", gather},
     {"softmax", softmax, kAll, 1},
@@ -353,10 +378,7 @@ TEST_P(Operators, MatchTheReferenceOnEveryLevel) {
         ASSERT_TRUE(matches(actual.outputs[0], expected.outputs[0], c.tolerance,
                             dtype == DType::i16 ? c.steps_of_int16 : c.steps))
             << context();
-        // Only int16 sums can be too large for the kernels.
-        const auto overflows = [](const StepInfo& step) { return step.reason.find("overflow") != std::string::npos; };
-        ASSERT_TRUE(actual.all_on("cpu") || (dtype == DType::i16 && std::ranges::any_of(actual.plan.steps, overflows)))
-            << context();
+        ASSERT_TRUE(actual.all_on("cpu")) << context();
       }
     }
   }

@@ -5,6 +5,7 @@
 #include "backends/cpu/epilogue.hpp"
 #include "backends/cpu/overflow.hpp"
 #include "backends/cpu/program.hpp"
+#include "backends/cpu/wide_sums.hpp"
 #include "base/thread_pool.hpp"
 #include "kernels/map.hpp"
 
@@ -42,11 +43,12 @@ class Backend final : public backend::Backend {
   Refusal refusal(const Graph& graph, const Node& node) const override {
     if (Refusal refusal = lowerer_for(node.op).refusal(graph, node)) return refusal;
     const bool integer_sums = is_product(node) && graph.type(node.inputs[0]).element.quantized();
-    return integer_sums && overflow_.check(graph, node) == Fit::never ? "its sums could overflow 32 bits" : Refusal();
+    const bool too_long = integer_sums && !can_split_sums(graph, node) && overflow_.check(graph, node) == Fit::never;
+    return too_long ? "its sums could overflow 32 bits" : Refusal();
   }
 
   std::unique_ptr<backend::Program> compile(Graph graph, backend::WeightStore& weights) const override {
-    graph = prepare(std::move(graph), kernels_);
+    graph = prepare(std::move(graph), kernels_, overflow_);
     const std::vector<Cluster> clusters = backend::fuse(graph, Fusion(graph));
     backend::Layout layout =
         backend::lay_out(graph, clusters, [&](const Cluster& cluster, ValueId value, const Shape& strides) {

@@ -86,6 +86,6 @@ kernels::Rounding rounding_for(const Element& element);
 inline kernels::Scaling scaling_for(const Element& element) { return {element.scale(), element.zero_point()}; }
 
 /// The graph in the forms that the lowerers take.
-Graph prepare(Graph graph, const kernels::Kernels& kernels);
+Graph prepare(Graph graph, const kernels::Kernels& kernels, OverflowCheck& overflow);
 
 }  // namespace dunnock::cpu

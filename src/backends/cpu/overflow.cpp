@@ -33,7 +33,7 @@ Fit prove(const Graph& graph, const Node& node) {
     return Fit::never;
   const auto* matmul = std::get_if<ir::MatMul>(&node.op);
   const int64_t channels = graph.type(node.output).shape.back();
-  const int64_t depth = matmul ? graph.type(node.inputs[0]).shape.back() : weights.shape.sub(1).elements();
+  const int64_t depth = depth_of(graph, node);
   double bias = 0;
   if (node.inputs.size() == 3 && graph.constant(node.inputs[2])) {
     const Tensor stored = graph.load(node.inputs[2]);
@@ -62,11 +62,17 @@ Fit prove(const Graph& graph, const Node& node) {
 
 }  // namespace
 
+int64_t depth_of(const Graph& graph, const Node& node) {
+  return std::holds_alternative<ir::MatMul>(node.op) ? graph.type(node.inputs[0]).shape.back()
+                                                     : graph.type(node.inputs[1]).shape.sub(1).elements();
+}
+
 Fit OverflowCheck::check(const Graph& graph, const Node& node) {
   if (!graph.constant(node.inputs[1])) return prove(graph, node);
   Digester digester;
   digester.add(graph.type(node.inputs[0]).element)
       .add(graph.type(node.output).shape.back())
+      .add(graph.type(node.output).element.real())
       .add(ir::digest_of(node.op));
   for (const ValueId value : std::span(node.inputs).subspan(1)) {
     digester.add(graph.type(value)).add(graph.constant(value) ? graph.constant(value)->digest() : Digest{});

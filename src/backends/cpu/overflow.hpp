@@ -10,6 +10,9 @@ namespace dunnock::cpu {
 
 enum class Fit : uint8_t { whole, without_bias, never };
 
+/// How many terms each of a product's sums has.
+int64_t depth_of(const ir::Graph& graph, const ir::Node& node);
+
 /// It remembers its answers, so that a new plan does not read the weights again.
 class OverflowCheck {
  public:

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "backends/cpu/lowering.hpp"
+#include "backends/cpu/wide_sums.hpp"
 #include "backends/cpu/widen.hpp"
 #include "ir/quantized.hpp"
 #include "rewrite/retype.hpp"
@@ -110,13 +111,14 @@ constexpr std::array kRules{
 
 }  // namespace
 
-Graph prepare(Graph graph, const kernels::Kernels& kernels) {
+Graph prepare(Graph graph, const kernels::Kernels& kernels, OverflowCheck& overflow) {
   graph = rewrite::retype(std::move(graph), [&](const Element& element) {
     if (!element.per_tensor() || !is_byte(element.dtype()) || element.dtype() == kernels.byte_type) return element;
     const int64_t shift = range_of(kernels.byte_type).lo - range_of(element.dtype()).lo;
     return Element(kernels.byte_type, element.scale(), static_cast<int32_t>(element.zero_point() + shift));
   });
   return rewrite::apply_rule(std::move(graph), [&](const Site& site) {
+    if (const Value split = split_wide_sums(site, overflow, kernels.byte_type)) return split;
     for (const rewrite::Rule& rule : kRules) {
       if (const Value replacement = rule.apply(site)) return replacement;
     }

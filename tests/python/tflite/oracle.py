@@ -96,14 +96,9 @@ class LiteRT:
         ]
 
 
-class FellBack(AssertionError):
-    """The results were right, but the plan has a step that is not on `cpu`."""
-
-
 def assert_all_on_cpu(session):
-    fallen = [step for step in session.plan()["steps"] if step["backend"] != "cpu"]
-    if fallen:
-        raise FellBack([(step["kind"], step["sources"], step["reason"]) for step in fallen])
+    steps = session.plan()["steps"]
+    assert not [(step["kind"], step["sources"], step["reason"]) for step in steps if step["backend"] != "cpu"]
 
 
 def gives(model, runs, expected, *, steps=1, bound=None, **options):

@@ -7,7 +7,7 @@ import pytest
 from flatbuffers import flexbuffers
 from numpy import complex64, float16, float32, int8, int16, int32, uint8
 
-from .oracle import FellBack, agree, agree_as, bias_of, computes, covering, quantized, symmetric, values, x
+from .oracle import agree, agree_as, bias_of, computes, covering, quantized, symmetric, values, x
 from .products import FORMATS, agree_in, agree_in_dynamic_range
 from .writer import RELU, RELU6, constant, given, result, single
 
@@ -62,10 +62,7 @@ def test_shuffled_weights():
     computes(model, np.rint(sums * 0.02 * 0.01 * 2**11).clip(-32768, 32767).astype(int16))
 
 
-NEEDS_64_BIT_SUMS = pytest.mark.xfail(raises=FellBack, strict=True, reason="the cpu backend sums in 32 bits")
-
-
-@pytest.mark.parametrize("dtype", [float32, int8, pytest.param(int16, marks=NEEDS_64_BIT_SUMS)])
+@pytest.mark.parametrize("dtype", [float32, int8, int16])
 @pytest.mark.parametrize(("left", "right"), [((), ()), ((2, 3), (2, 3)), ((2, 1), (3,)), ((4,), ()), ((), (2,))])
 @pytest.mark.parametrize(("adj_x", "adj_y"), [(False, False), (True, False), (False, True), (True, True)])
 def test_batch_matmul(dtype, left, right, adj_x, adj_y):
