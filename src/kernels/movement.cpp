@@ -71,6 +71,7 @@ class Gather final : public Operator {
   void run(const Call& call) const override {
     const auto with_size = [&](auto index) {
       if (spec_.item_bytes == 4) return pick(call, index, std::integral_constant<int64_t, 4>());
+      if (spec_.item_bytes == 2) return pick(call, index, std::integral_constant<int64_t, 2>());
       if (spec_.item_bytes == 1) return pick(call, index, std::integral_constant<int64_t, 1>());
       pick(call, index, spec_.item_bytes);
     };

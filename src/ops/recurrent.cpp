@@ -11,41 +11,12 @@ namespace {
 using Operands = std::span<const Value>;
 using Gates = std::vector<Gate>;
 
-/// (the input's part of the gates [batch, gates * units], state, parameters) gives the next state, hidden first.
-using Step = std::function<Values(Value, Operands, Operands)>;
-
 /// TensorFlow Lite's, which is the only format with normalised gates.
 constexpr double kNormEpsilon = 1e-8;
 
 Value plus(Value x, Value y) { return x && y ? x + y : (x ? x : y); }
 Value limit(Value x, double bound) { return bound < kInfinity ? clamp(x, -bound, bound) : x; }
 Value columns(Value x, int64_t first, int64_t count) { return slice(x, 1, {first, first + count}); }
-
-/// One matrix with the rows of each gate in turn. Quantized ones stay so, with a scale for each row.
-Value join_rows(const Gates& gates, Value Gate::*member) {
-  Values parts;
-  for (const Gate& gate : gates) {
-    const Value part = gate.*member;
-    require(part.rank() == 2 && part.shape() == (gates[0].*member).shape(),
-            "the weights of all gates must be matrices of one shape, and one is {}", part.shape());
-    parts.push_back(part);
-  }
-  const bool by_rows = std::ranges::all_of(parts, [&](Value part) {
-    const Quantization* q = part.element().quantization();
-    return q && part.dtype() == parts[0].dtype() && (q->per_tensor() || (q->axis == 0 && q->block == 0));
-  });
-  if (!by_rows || parts.size() == 1) return concat(parts, 0);
-  Quantization joined;
-  for (Value& part : parts) {
-    const Quantization& q = *part.element().quantization();
-    for (size_t row = 0; row < static_cast<size_t>(part.dim(0)); ++row) {
-      joined.scales.push_back(q.scales[q.per_tensor() ? 0 : row]);
-      joined.zero_points.push_back(q.zero_points[q.per_tensor() ? 0 : row]);
-    }
-    part = bitcast(part, part.dtype());
-  }
-  return bitcast(concat(parts, 0), Element(parts[0].dtype(), std::move(joined)));
-}
 
 /// The sum of a gate's two biases, or no value.
 Value bias_of(const Gate& gate) {
@@ -73,8 +44,73 @@ Value initial_state(Value given, Value projected, int64_t size) {
   return given;
 }
 
-/// Runs `step` along the sequence. Any of the parameters may be no value.
-Recurrence run(const Sequence& sequence, Value projected, const Values& state, Values parameters, const Step& step) {
+/// One step of an LSTM. Its gates are (input, forget, output, candidate), less the one that is coupled.
+struct LstmStep {
+  enum Parameter : uint8_t { kRecurrent, kProjection, kProjectionBias, kFirstGate };
+  enum GateParameter : uint8_t { kPeephole, kNorm, kNormBias, kPerGate };
+
+  Activation gate_activation, candidate_activation, output_activation;
+  double cell_limit, projection_limit;
+  bool has_input, has_forget;
+  /// Without peepholes and norms, one activation covers all the gates but the candidate.
+  bool plain;
+
+  Values operator()(Value projected, Operands state, Operands parameters) const {
+    const Value sums = linear(state[0], parameters[kRecurrent]) + projected;
+    const int64_t units = state[1].dim(1);
+    const int64_t candidate = has_input && has_forget ? 3 : 2;
+    const auto sum = [&](int64_t gate, Value cell) {
+      const Operands own = parameters.subspan(kFirstGate + static_cast<size_t>(gate) * kPerGate);
+      Value x = columns(sums, gate * units, units);
+      if (own[kPeephole]) x = x + own[kPeephole] * cell;
+      return own[kNorm] ? plus(normalize(x, 1, 1, kNormEpsilon) * own[kNorm], own[kNormBias]) : x;
+    };
+    const Value together = plain ? gate_activation(columns(sums, 0, candidate * units)) : Value();
+    const auto gate = [&](int64_t i, Value cell) {
+      return plain ? columns(together, i * units, units) : gate_activation(sum(i, cell));
+    };
+
+    const Value first = gate(0, state[1]);
+    const Value second = has_input && has_forget ? gate(1, state[1]) : 1.0 - first;
+    const Value kept = (has_input ? second : first) * state[1];
+    const Value added = (has_input ? first : second) * candidate_activation(sum(candidate, state[1]));
+    const Value cell = convert(limit(kept + added, cell_limit), state[1].element());
+    Value hidden = gate(candidate - 1, cell) * output_activation(cell);
+    if (parameters[kProjection]) {
+      hidden = limit(linear(hidden, parameters[kProjection], parameters[kProjectionBias]), projection_limit);
+    }
+    return {hidden, cell};
+  }
+};
+
+}  // namespace
+
+Value join_rows(const Gates& gates, Value Gate::*member) {
+  Values parts;
+  for (const Gate& gate : gates) {
+    const Value part = gate.*member;
+    require(part.rank() == 2 && part.shape() == (gates[0].*member).shape(),
+            "the weights of all gates must be matrices of one shape, and one is {}", part.shape());
+    parts.push_back(part);
+  }
+  const bool by_rows = std::ranges::all_of(parts, [&](Value part) {
+    const Quantization* q = part.element().quantization();
+    return q && part.dtype() == parts[0].dtype() && (q->per_tensor() || (q->axis == 0 && q->block == 0));
+  });
+  if (!by_rows || parts.size() == 1) return concat(parts, 0);
+  Quantization joined;
+  for (Value& part : parts) {
+    const Quantization& q = *part.element().quantization();
+    for (size_t row = 0; row < static_cast<size_t>(part.dim(0)); ++row) {
+      joined.scales.push_back(q.scales[q.per_tensor() ? 0 : row]);
+      joined.zero_points.push_back(q.zero_points[q.per_tensor() ? 0 : row]);
+    }
+    part = bitcast(part, part.dtype());
+  }
+  return bitcast(concat(parts, 0), Element(parts[0].dtype(), std::move(joined)));
+}
+
+Recurrence recur(const Sequence& sequence, Value projected, const Values& state, Values parameters, const Step& step) {
   Graph& graph = projected.graph();
   const int64_t steps = projected.dim(0);
   parameters.push_back(sequence.lengths ? reshape(convert(sequence.lengths, DType::i32), {projected.dim(1), 1})
@@ -115,56 +151,13 @@ Recurrence run(const Sequence& sequence, Value projected, const Values& state, V
           .cell = state.size() > 1 ? results[2] : Value()};
 }
 
-/// One step of an LSTM. Its gates are (input, forget, output, candidate), less the one that is coupled.
-struct LstmStep {
-  enum Parameter : uint8_t { kRecurrent, kProjection, kProjectionBias, kFirstGate };
-  enum GateParameter : uint8_t { kPeephole, kNorm, kNormBias, kPerGate };
-
-  Activation gate_activation, candidate_activation, output_activation;
-  double cell_limit, projection_limit;
-  std::optional<Element> unprojected;
-  bool has_input, has_forget;
-  /// Without peepholes and norms, one activation covers all the gates but the candidate.
-  bool plain;
-
-  Values operator()(Value projected, Operands state, Operands parameters) const {
-    const Value sums = linear(state[0], parameters[kRecurrent]) + projected;
-    const int64_t units = state[1].dim(1);
-    const int64_t candidate = has_input && has_forget ? 3 : 2;
-    const auto sum = [&](int64_t gate, Value cell) {
-      const Operands own = parameters.subspan(kFirstGate + static_cast<size_t>(gate) * kPerGate);
-      Value x = columns(sums, gate * units, units);
-      if (own[kPeephole]) x = x + own[kPeephole] * cell;
-      return own[kNorm] ? plus(normalize(x, 1, 1, kNormEpsilon) * own[kNorm], own[kNormBias]) : x;
-    };
-    const Value together = plain ? gate_activation(columns(sums, 0, candidate * units)) : Value();
-    const auto gate = [&](int64_t i, Value cell) {
-      return plain ? columns(together, i * units, units) : gate_activation(sum(i, cell));
-    };
-
-    const Value first = gate(0, state[1]);
-    const Value second = has_input && has_forget ? gate(1, state[1]) : 1.0 - first;
-    const Value kept = (has_input ? second : first) * state[1];
-    const Value added = (has_input ? first : second) * candidate_activation(sum(candidate, state[1]));
-    const Value cell = convert(limit(kept + added, cell_limit), state[1].element());
-    Value hidden = gate(candidate - 1, cell) * output_activation(cell);
-    if (parameters[kProjection]) {
-      if (unprojected) hidden = convert(hidden, *unprojected);
-      hidden = limit(linear(hidden, parameters[kProjection], parameters[kProjectionBias]), projection_limit);
-    }
-    return {hidden, cell};
-  }
-};
-
-}  // namespace
-
 Recurrence rnn(const Sequence& sequence, const Gate& gate, const Activation& activation) {
   const Value projected = project_input(sequence.x, {gate});
   const auto step = [activation](Value input, Operands state, Operands parameters) {
     return Values{activation(linear(state[0], parameters[0]) + input)};
   };
-  return run(sequence, projected, {initial_state(sequence.hidden, projected, projected.dim(2))},
-             {join_rows({gate}, &Gate::recurrent)}, step);
+  return recur(sequence, projected, {initial_state(sequence.hidden, projected, projected.dim(2))},
+               {join_rows({gate}, &Gate::recurrent)}, step);
 }
 
 Recurrence gru(const Sequence& sequence, const Gru& cell) {
@@ -186,8 +179,8 @@ Recurrence gru(const Sequence& sequence, const Gru& cell) {
     const Value candidate = activation(recurrent + columns(input, 2 * units, units));
     return Values{candidate + columns(both, 0, units) * (hidden - candidate)};
   };
-  return run(sequence, projected, {initial_state(sequence.hidden, projected, units)},
-             {join_rows(gates, &Gate::recurrent), linear_first ? gated_bias : cell.candidate.recurrent}, step);
+  return recur(sequence, projected, {initial_state(sequence.hidden, projected, units)},
+               {join_rows(gates, &Gate::recurrent), linear_first ? gated_bias : cell.candidate.recurrent}, step);
 }
 
 Recurrence lstm(const Sequence& sequence, const Lstm& cell) {
@@ -197,7 +190,7 @@ Recurrence lstm(const Sequence& sequence, const Lstm& cell) {
   if (has_input && has_forget) gates.push_back(cell.forget);
   gates.insert(gates.end(), {cell.output, cell.candidate});
 
-  const Value projected = limit(project_input(sequence.x, gates), cell.input_limit);
+  const Value projected = project_input(sequence.x, gates);
   Values parameters{join_rows(gates, &Gate::recurrent), cell.projection, cell.projection_bias};
   bool plain = true;
   for (const Gate& gate : gates) {
@@ -206,9 +199,9 @@ Recurrence lstm(const Sequence& sequence, const Lstm& cell) {
   }
   const Values state{initial_state(sequence.hidden, projected, cell.output.recurrent.dim(1)),
                      initial_state(sequence.cell, projected, cell.output.weights.dim(0))};
-  return run(sequence, projected, state, std::move(parameters),
-             LstmStep{cell.gate_activation, cell.candidate_activation, cell.output_activation, cell.cell_limit,
-                      cell.projection_limit, cell.unprojected, has_input, has_forget, plain});
+  return recur(sequence, projected, state, std::move(parameters),
+               LstmStep{cell.gate_activation, cell.candidate_activation, cell.output_activation, cell.cell_limit,
+                        cell.projection_limit, has_input, has_forget, plain});
 }
 
 }  // namespace dunnock::ops

@@ -5,7 +5,6 @@
 #pragma once
 
 #include <functional>
-#include <optional>
 
 #include "ops/math.hpp"
 
@@ -39,6 +38,16 @@ struct Recurrence {
   Value hidden, cell;  ///< The state at the end.
 };
 
+/// One matrix with the rows of each gate in turn. Quantized ones stay so, with a scale for each row.
+Value join_rows(const std::vector<Gate>& gates, Value Gate::*member);
+
+/// (the input's part of the gates [batch, gates * units], state, parameters) gives the next state, hidden first.
+/// Like an Activation, it must not hold a Value.
+using Step = std::function<Values(Value, std::span<const Value>, std::span<const Value>)>;
+
+/// Runs `step` along `projected` [time, batch, gates * units]. Any of the parameters may be no value.
+Recurrence recur(const Sequence& sequence, Value projected, const Values& state, Values parameters, const Step& step);
+
 /// hidden = activation(gate).
 Recurrence rnn(const Sequence& sequence, const Gate& gate, const Activation& activation = tanh);
 
@@ -60,9 +69,6 @@ struct Lstm {
   /// Optional: the hidden state is projected by [size, units] and a bias, and then limited.
   Value projection{}, projection_bias{};
   double projection_limit = kInfinity;
-  /// For integer cells: where the input's part of a gate saturates, and what is stored before the projection.
-  double input_limit = kInfinity;
-  std::optional<Element> unprojected{};
 };
 Recurrence lstm(const Sequence& sequence, const Lstm& cell);
 

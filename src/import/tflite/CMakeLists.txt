@@ -12,7 +12,8 @@ add_custom_command(
 dunnock_layer(import_tflite
   SOURCES
     ${generated}/schema_generated.h ${generated}/metadata_generated.h
-    file.cpp frame.cpp metadata.cpp nnpackage.cpp packing.cpp reader.cpp tensors.cpp variables.cpp zip.cpp
+    file.cpp fixed_point.cpp frame.cpp integer_lstm.cpp metadata.cpp nnpackage.cpp packing.cpp reader.cpp tensors.cpp
+    variables.cpp zip.cpp
     operators/control.cpp operators/custom_options.cpp operators/detection.cpp operators/elementwise.cpp
     operators/indexing.cpp operators/linear.cpp operators/movement.cpp operators/recurrent.cpp operators/reduce.cpp
     operators/slicing.cpp operators/spatial.cpp operators/table.cpp

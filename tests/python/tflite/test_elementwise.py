@@ -60,20 +60,18 @@ def test_squashing_function(name, out):
 
 
 @pytest.mark.parametrize(
-    ("name", "function", "low", "scale"),
+    ("name", "least", "out"),
     [
-        ("LOGISTIC", lambda v: 1 / (1 + np.exp(-v)), -4, 2**-15),
-        ("TANH", np.tanh, -4, 2**-15),
-        ("EXP", np.exp, -4, 2**-9),
-        ("RSQRT", lambda v: v**-0.5, 1, 2**-14),
-        ("LOG", np.log, 1, 2**-14),
+        ("LOGISTIC", -32768, 2**-15),
+        ("TANH", -32768, 2**-15),
+        ("EXP", -32768, 2**-9),
+        ("RSQRT", 0, 2**-12),
+        ("LOG", 0, 2**-12),
     ],
 )
-def test_int16_function_is_the_rounded_true_value(name, function, low, scale):
-    """LiteRT interpolates these in a short table, and is itself several steps from the truth."""
-    data = quantized(x(SHAPE, low=low), int16)
-    expected = np.rint(function(data.real().astype(float64)) / scale).clip(-32768, 32767).astype(int16)
-    computes(single(name, [data], result(int16, scale)), expected)
+@pytest.mark.parametrize("scale", [2**-12, 2**-11, 3e-5, 1.7e-4, 1e-3])
+def test_function_of_every_int16(name, least, out, scale):
+    agree(name, [given(np.arange(least, 32768).astype(int16), scale)], result(int16, out))
 
 
 @pytest.mark.parametrize(("name", "dtype"), each({"NEG": [int32, int64], "ABS": [int32], "SIGN": [int32, float64]}))

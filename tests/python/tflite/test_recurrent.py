@@ -34,9 +34,9 @@ def some_runs(model, count=3):
     return [[like(feed) for feed in model.main.feeds] for _ in range(count)]
 
 
-def streams_alike(name, operands, out=float32, steps=1, **options):
+def streams_alike(name, operands, out=float32, **options):
     model = single(name, operands, out, **options)
-    matches(model, some_runs(model), steps=steps)
+    matches(model, some_runs(model))
 
 
 def streams_alike_in_dynamic_range(name, operands, **options):
@@ -86,7 +86,7 @@ def gates(variant, *shape):
 
 def lstm_parts(variant):
     """(weights, state, norms) of one direction."""
-    size = PROJECTED if "projection" in variant else UNITS
+    size = PROJECTED if "projection" in variant and "square" not in variant else UNITS
     peepholes = gates(variant, UNITS)[:3] if "peephole" in variant else [None] * 3
     projection = [weights(size, UNITS), weights(size)] if "projection" in variant else [None] * 2
     matrices = [*gates(variant, UNITS, INPUTS), *gates(variant, UNITS, size)]
@@ -148,11 +148,13 @@ def test_bidirectional_lstm(major, merge, auxiliary, variant):
     streams_alike("BIDIRECTIONAL_SEQUENCE_LSTM", operands, [float32] * (2 - merge), **options)
 
 
-@pytest.mark.parametrize("variant", VARIANTS)
+# LiteRT's integer peepholes take the projection's size for the cell's, and so are only right where those are equal.
+@pytest.mark.parametrize("variant", [*VARIANTS[:-1], "coupled projection norm", "peephole square projection norm"])
 @pytest.mark.parametrize("name", ["LSTM", "UNIDIRECTIONAL_SEQUENCE_LSTM"])
-def test_integer_lstm(variant, name):
+@pytest.mark.parametrize(("cell_bits", "clips"), [(4, (0, 0)), (0, (0, 0)), (3, (0.4, 0.3)), (6, (100, 0))])
+def test_integer_lstm_gives_the_same_bits(variant, name, cell_bits, clips):
     operands = lstm_operands(x((BATCH, INPUTS), low=-2, high=2) if name == "LSTM" else sequence(False), variant)
-    unprojected, hidden = result(int8, 1 / 128, 0), result(int8, 1 / 100, 5)
+    unprojected, hidden = result(int8, 1 / 150, -9), result(int8, 1 / 100, 5)
 
     def store(indices, convert):
         for i in indices:
@@ -166,11 +168,17 @@ def test_integer_lstm(variant, name):
     else:
         store(range(12, 16), lambda tensor, i: bias_of(tensor, operands[0], operands[i - 11]))
     store([17], lambda tensor, _: bias_of(tensor, unprojected, operands[16]))
-    operands[18:20] = state(operands[18].data.shape[1], int8, hidden.scale, 5), state(UNITS, int16, 2**-11)
-    intermediates = [*[result(int16, 2**-12)] * 4, unprojected if "projection" in variant else hidden]
-    # With a projection, the cell is two quantized operators in a row, and so has the bound of a whole model.
-    steps = 2 if "projection" in variant else 1
-    streams_alike(name, operands, hidden, steps, intermediates=intermediates, fusedActivationFunction=TANH)
+    operands[18:20] = (
+        state(operands[18].data.shape[1], int8, hidden.scale, 5),
+        state(UNITS, int16, 2.0 ** (cell_bits - 15)),
+    )
+    intermediates = [
+        *(result(int16, scale) for scale in (2**-12, 3e-4, 0.01, 0.2)),
+        unprojected if "projection" in variant else hidden,
+    ]
+    options = {"fusedActivationFunction": TANH, "cellClip": clips[0], "projClip": clips[1]}
+    model = single(name, operands, hidden, intermediates=intermediates, **options)
+    matches(model, some_runs(model, 50), steps=0)
 
 
 @pytest.mark.parametrize("dtype", [float32, uint8])

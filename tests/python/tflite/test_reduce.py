@@ -84,10 +84,14 @@ def test_softmax(dtype, out, beta, shape):
     agree_as(dtype, "SOFTMAX", [x(shape)], out, beta=beta)
 
 
-@pytest.mark.parametrize(("dtype", "out"), [(int8, result(int16, 2**-16, -32768)), (int16, result(int16, 2**-15))])
-def test_int16_softmax_is_the_rounded_true_value(dtype, out):
-    """LiteRT's int16 kernel interpolates in a short table, and is itself many steps from the truth."""
-    data = quantized(x((3, 11)), dtype)
+@pytest.mark.parametrize("shape", [(500, 12), (2, 30, 1), (4, 3000)])
+@pytest.mark.parametrize(("reach", "beta"), [(0.5, 1.0), (4, 1.0), (60, 1.0), (4, 0.3)])
+def test_int16_softmax_gives_the_same_bits(shape, reach, beta):
+    agree("SOFTMAX", [quantized(x(shape, low=-reach, high=reach), int16)], result(int16, 2**-15), steps=0, beta=beta)
+
+
+def test_softmax_from_int8_to_int16_is_the_rounded_true_value():
+    data, out = quantized(x((3, 11)), int8), result(int16, 2**-16, -32768)
     powers = np.exp(data.real().astype(np.float64))
     expected = np.rint(powers / powers.sum(-1, keepdims=True) / out.scale) + out.zero_point
     computes(single("SOFTMAX", [data], out, beta=1.0), expected.astype(int16))

@@ -3,6 +3,7 @@
 #include <array>
 #include <cmath>
 
+#include "import/tflite/fixed_point.hpp"
 #include "import/tflite/operators/table.hpp"
 
 namespace dunnock::import::tflite {
@@ -10,6 +11,7 @@ namespace {
 
 template <Fn kFn>
 Results unary(const Call& op) {
+  if (const Value interpolated = int16_function(kFn, op[0], op.element())) return interpolated;
   return ops::unary(kFn, op[0]);
 }
 

@@ -3,6 +3,7 @@
 
 #include <array>
 
+#include "import/tflite/integer_lstm.hpp"
 #include "import/tflite/operators/table.hpp"
 
 namespace dunnock::import::tflite {
@@ -111,24 +112,18 @@ Value run_lstm(const Call& op, const Direction& at, const Options& options, size
                  .projection = at.matrix(op, at.weights + kProjection),
                  .projection_bias = at.optional(op, at.weights + kProjectionBias),
                  .projection_limit = bound(options.projection_clip)};
-  if (at.x.element().quantized()) {
-    // TFLite's integer cell always uses tanh. Unless they are normalised, its gates have 3 bits before the point.
-    constexpr double kGateRange = 8;
-    constexpr size_t kIntermediates = 5;
-    if (!cell.output.norm) cell.input_limit = kGateRange;
-    cell.gate_activation = [](Value x) { return ops::sigmoid(ops::clamp(x, -kGateRange, kGateRange)); };
-    const std::vector<int32_t>& intermediates = op.def().fields.intermediates;
-    if (intermediates.size() == kIntermediates) {
-      cell.unprojected = op.frame().subgraph().tensor(intermediates.back()).type.element;
-    }
-  } else {
-    cell.candidate_activation = cell.output_activation = function_of(options.activation);
+  // TFLite's integer cells always use tanh.
+  if (!at.x.element().quantized()) cell.candidate_activation = cell.output_activation = function_of(options.activation);
+  const ops::Sequence sequence{.x = at.x,
+                               .hidden = op.state(at.state, {at.x.dim(1), cell.output.recurrent.dim(1)}),
+                               .cell = op.state(at.state + 1, {at.x.dim(1), cell.output.weights.dim(0)}),
+                               .reverse = at.reverse};
+  std::vector<Element> intermediates;
+  for (const int32_t tensor : op.def().fields.intermediates) {
+    intermediates.push_back(op.frame().subgraph().tensor(tensor).type.element);
   }
-  const ops::Recurrence result = ops::lstm({.x = at.x,
-                                            .hidden = op.state(at.state, {at.x.dim(1), cell.output.recurrent.dim(1)}),
-                                            .cell = op.state(at.state + 1, {at.x.dim(1), cell.output.weights.dim(0)}),
-                                            .reverse = at.reverse},
-                                           cell);
+  const std::optional<ops::Recurrence> exact = integer_lstm(sequence, cell, intermediates);
+  const ops::Recurrence result = exact ? *exact : ops::lstm(sequence, cell);
   op.update(at.state, result.hidden);
   op.update(at.state + 1, result.cell);
   return result.outputs;

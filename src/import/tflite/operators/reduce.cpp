@@ -1,6 +1,7 @@
 // Reductions, and the normalisations that are made of them.
 #include <algorithm>
 
+#include "import/tflite/fixed_point.hpp"
 #include "import/tflite/operators/custom_options.hpp"
 #include "import/tflite/operators/table.hpp"
 #include "ops/norms.hpp"
@@ -70,6 +71,7 @@ Results reduce_window(const Call& op) {
 
 Results softmax(const Call& op) {
   const float beta = op.options<fb::Softmax>().beta;
+  if (const Value interpolated = int16_softmax(op[0], beta, op.element())) return interpolated;
   return ops::softmax(beta == 1 ? op[0] : op[0] * beta, -1);
 }
 
