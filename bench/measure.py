@@ -1,6 +1,7 @@
 """Checks and times the engines on one model."""
 
 import hashlib
+import inspect
 import pickle
 import statistics
 import time
@@ -127,7 +128,8 @@ class Contest:
         self._inputs = make_inputs(case, self._oracle.model.inputs)
 
     def _consult(self, path: Path) -> Oracle:
-        file = self._folder / "oracle.pickle"
+        rules = hashlib.sha256(Path(inspect.getfile(Oracle)).read_bytes()).hexdigest()[:12]
+        file = self._folder / f"oracle-{rules}.pickle"
         if not file.exists():
             remote = Remote(self._folder / "oracle.log", Consultation, self._case, path)
             partial = file.with_suffix(".partial")

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 import contract
-from bench.engines import Array, Feeds, LiteRT, Model, OnnxRuntime, Port
+from bench.engines import Array, Feeds, LiteRT, Model, OnnxRuntime, OpenVino, Port
 from bench.suite import Case
 
 FLOAT_INPUTS = 2
@@ -24,6 +24,8 @@ def make_inputs(case: Case, ports: list[Port]) -> list[Feeds]:
             return np.asarray(random.uniform(-1, 1, port.shape), port.dtype)
         is_data = port.dtype.kind != "b" and port.dtype.itemsize <= 2
         whole_range = (np.iinfo(port.dtype).min, np.iinfo(port.dtype).max) if is_data else (0, 1)
+        if port.dtype == np.int16:
+            whole_range = -contract.INT16_INPUT_REACH, contract.INT16_INPUT_REACH
         least, most = case.integers.get(port.name, whole_range)
         return np.asarray(random.integers(least, most, port.shape, endpoint=True), port.dtype)
 
@@ -36,7 +38,7 @@ class Oracle:
     case: Case
     model: Model
     results: list[list[list[Array]]]
-    """By kernel set, then input, then output."""
+    """By kernel set or peer, then input, then output."""
 
     def judge(self, results: list[list[Array]]) -> tuple[str, str]:
         """The verdict, which is "ok", "inexact" or "wrong", and its reason."""
@@ -86,7 +88,7 @@ def _grid_step(arrays: list[Array]) -> float:
 
 
 class Consultation:
-    """Runs the model's own framework with each of its kernel sets."""
+    """Runs the model's own framework with each of its kernel sets, and OpenVINO where those are one: in int16."""
 
     def __init__(self, case: Case, path: Path) -> None:
         framework: type[LiteRT | OnnxRuntime] = OnnxRuntime if path.suffix == ".onnx" else LiteRT
@@ -101,6 +103,10 @@ class Consultation:
                 if case.quantized or kernels != "BUILTIN_REF":
                     engine = framework(path, unknown, 1, kernels)
                     self._oracle.results.append([engine.run(feeds) for feeds in make_inputs(case, inputs)])
+        if framework is LiteRT and "int16" in path.name:
+            OpenVino.start()
+            second = OpenVino(path, self._oracle.model, 1)
+            self._oracle.results.append([second.run(feeds) for feeds in make_inputs(case, inputs)])
 
     def oracle(self) -> Oracle:
         return self._oracle

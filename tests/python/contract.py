@@ -8,6 +8,9 @@ FLOAT32_BOUND = 1e-4
 FLOAT16_BOUND = 1e-2
 QUANTIZED_INPUTS = 20
 """How many inputs a whole quantized model is judged on."""
+INT16_INPUT_REACH = 512
+"""How large the inputs of a whole int16 model are. Its second peer is OpenVINO, which does not saturate between layers:
+on louder noise it is far from LiteRT, and would let any result pass."""
 
 
 def _wide(values):

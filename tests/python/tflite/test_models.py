@@ -10,9 +10,10 @@ from ai_edge_litert import schema_py_generated as schema
 from PIL import Image
 
 import dunnock
-from contract import QUANTIZED_INPUTS, assert_among_peers, assert_close
+from bench import engines
+from contract import INT16_INPUT_REACH, QUANTIZED_INPUTS, assert_among_peers, assert_close
 
-from .oracle import KERNEL_SETS, XNNPACK, LiteRT, assert_all_on_cpu, matches, rng, values
+from .oracle import KERNEL_SETS, XNNPACK, LiteRT, assert_all_on_cpu, gives, matches, rng, values
 from .writer import Model
 
 STREAMING_CALLS = 100
@@ -21,6 +22,7 @@ STREAMING = [
     "keyword_svdf_scrambled_int8",
     "microwakeword_okay_nabu_int8",
     "mnist_lstm_float",
+    "mnist_lstm_int8",
 ]
 SMALL = [
     "dtln_stage1_float",
@@ -59,9 +61,6 @@ LARGE = [
     "yamnet",
     "yolox_nano_dynrange",
 ]
-# LiteRT's kernel sets share one fixed-point LSTM and one set of int16 kernels, so they say nothing about how far apart
-# two right answers can be. These models get one more peer: LiteRT's float kernels on the same weights.
-SHARED_KERNELS = ["dtln_lstm_int8", "kws_dscnn_int16x8"]
 PHOTOS = ["grace_hopper.bmp", "chelsea_cat.png", "coffee.png", "astronaut.png"]
 
 
@@ -79,10 +78,11 @@ def for_litert(path):
     return bytes(model)
 
 
-def in_floats(path, session, runs):
-    """LiteRT's outputs from the same weights in float32, stored as the session's are."""
-    peer, (source,), (target,) = LiteRT(Model.read(path).dequantize()), session.inputs, session.outputs
-    return [[target.quantize(*peer.run([source.dequantize(*inputs)]))] for inputs in runs]
+def in_openvino(path, runs):
+    engines.OpenVino.start()
+    ports = [engines.Port("", array.dtype, array.shape) for array in runs[0]]
+    engine = engines.OpenVino(path, engines.Model(path, ports, []), 1)
+    return [engine.run(dict(enumerate(inputs))) for inputs in runs]
 
 
 def up_to(path, operator):
@@ -112,6 +112,8 @@ def sample(data, info, number):
         image = Image.open(data / "inputs" / PHOTOS[number % len(PHOTOS)])
         margins = rng.integers(0, 40, 4)
         return as_input(image.crop((*margins[:2], *(image.size - margins[2:]))), info)
+    if info.dtype == np.int16:
+        return values(shape, info.dtype, -INT16_INPUT_REACH, INT16_INPUT_REACH)
     if info.quantization:
         return values(shape, info.dtype, np.iinfo(info.dtype).min // 2, np.iinfo(info.dtype).max // 2)
     return values(shape, info.dtype, 0, 1000) if info.dtype.kind == "i" else values(shape, low=-1, high=1)
@@ -143,8 +145,8 @@ def assert_agrees(data, name, backend, calls):
     peers = [
         list(map(LiteRT(model, kernels).run, runs)) for kernels in (kernel_sets if is_quantized else kernel_sets[-1:])
     ]
-    if name in SHARED_KERNELS:
-        peers.append(in_floats(path, session, runs))
+    if "int16" in name:  # LiteRT's kernel sets all have the same int16 kernels.
+        peers.append(in_openvino(path, runs))
     for i, (info, step) in enumerate(zip(session.outputs, output_steps(model), strict=True)):
         actual, *expected = ([outputs[i] for outputs in engine] for engine in (ours, *peers))
         if is_quantized:
@@ -156,7 +158,7 @@ def assert_agrees(data, name, backend, calls):
 
 def test_every_published_model_is_tested(data):
     found = {path.stem for path in (data / "models").iterdir() if path.suffix in (".tflite", ".circle")}
-    assert found == {*STREAMING, *SMALL, *LARGE, "mnist_lstm_int8", "one_vscode_while"}
+    assert found == {*STREAMING, *SMALL, *LARGE, "one_vscode_while"}
 
 
 @pytest.mark.parametrize("backend", ["cpu", "reference"])
@@ -220,22 +222,26 @@ def test_arms_stored_output(data):
     given, expected = (np.load(data / f"inputs/kws_dscnn_int16x8_{which}.npy") for which in ("input", "output"))
     path = path_of(data, "kws_dscnn_int16x8")
     session = dunnock.Session(path)
-    assert_among_peers(list(session.run([given]).values()), [[expected], *in_floats(path, session, [[given]])])
+    assert_among_peers(list(session.run([given]).values()), [[expected], *in_openvino(path, [[given]])])
 
 
-def test_an_integer_lstm_does_not_drift(data):
-    """LiteRT's fixed-point sigmoid moves a few results by a step on each call, and that must not build up."""
-    model = up_to(path_of(data, "dtln_lstm_int8"), 0)
-    session, peer = dunnock.Session(bytes(model)), LiteRT(model)
-    runs = [[values((1, 1, 257), np.int8, -64, 64)] for _ in range(STREAMING_CALLS)]
-    differences = np.array([np.subtract(*session.run(i).values(), *peer.run(i), dtype=int) for i in runs])
-    assert np.sqrt(np.mean(differences[-20:] ** 2)) < 0.5
+def test_each_operator_of_an_int16_model_is_within_a_step_on_inputs_of_any_size(data):
+    model = Model.read(path_of(data, "kws_dscnn_int16x8"))
+    graph = model.root.subgraphs[0]
+    operators, model.root.signatureDefs = graph.operators, None
+    runs = [[values((1, 490), np.int16, -(2**bits), 2**bits)] for bits in range(8, 16)]
+    for operator in operators:
+        graph.operators, graph.inputs, graph.outputs = [operator], operator.inputs[:1], operator.outputs
+        expected = list(map(LiteRT(model).run, runs))
+        gives(model, runs, expected)
+        runs = expected
 
 
-def test_an_integer_lstm_classifier_streams_within_two_steps_before_its_softmax(data):
-    """One step of these logits can be ten steps of a probability."""
-    runs = [[values((1, 28, 28), np.int8, -128, 128)] for _ in range(STREAMING_CALLS)]
-    matches(up_to(path_of(data, "mnist_lstm_int8"), -2), runs, steps=2)
+@pytest.mark.parametrize(("name", "last"), [("dtln_lstm_int8", 1), ("mnist_lstm_int8", 0)])
+def test_integer_lstms_stream_the_same_bits(data, name, last):
+    model = up_to(path_of(data, name), last)
+    shape = dunnock.Session(bytes(model)).inputs[0].default_shape
+    matches(model, [[values(shape, np.int8, -128, 128)] for _ in range(STREAMING_CALLS)], steps=0)
 
 
 @pytest.mark.parametrize("name", ["mnist_lstm_float", "mnist_lstm_int8"])
