@@ -1,6 +1,7 @@
 #include "import/tflite/fixed_point.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <numbers>
 
@@ -63,28 +64,35 @@ Value bit_width(Value x) {
   return ops::convert(ops::binary(Fn::shift_right, bits, 52), DType::i32) - 1022;
 }
 
-/// Sigmoid and tanh with every intermediate in 16 bits. They are up to a dozen steps from the truth.
+/// Sigmoid and tanh with every intermediate in 16 bits. They are several steps from the truth.
 class Squasher {
  public:
   explicit Squasher(int integer_bits) : fraction_bits_(15 - integer_bits) {
     for (int power = -2; power < integer_bits; ++power) {
       decays_.push_back(fixed(portable::exp(-std::ldexp(1, power)), 15));
     }
+    for (int x = 0, last = 0; x <= kOne; ++x) {
+      const int half_denominator = (decay(x) + kOne) / 2;
+      values_[x] = static_cast<int16_t>(half_denominator == last ? values_[x - 1] : inverse(half_denominator));
+      last = half_denominator;
+    }
   }
 
-  /// 2 / (1 + exp(-|x|)) with 13 bits after the point, by Newton's method.
-  int twice_sigmoid(int x) const {
-    const int half_denominator = (decay(std::abs(x)) + kOne) / 2;
-    int guess = kIntercept + times(half_denominator, kSlope);
-    for (int i = 0; i < 3; ++i) guess += 4 * times(guess, kOne / 4 - times(half_denominator, guess));
-    return guess;
-  }
+  /// 2 / (1 + exp(-|x|)), with 13 bits after the point.
+  int twice_sigmoid(int x) const { return values_[std::abs(x)]; }
 
  private:
   static constexpr int kIntercept = 48 * (kOne / 4) / 17, kSlope = -32 * (kOne / 4) / 17;
 
   static int times(int a, int b) { return (a * b + kOne / 2) >> 15; }
   static int halved(int x, int bits) { return dunnock::rescale(x, INT32_MAX, -bits); }
+
+  /// Of a number within [1/2, 1), by Newton's method.
+  static int inverse(int x) {
+    int guess = kIntercept + times(x, kSlope);
+    for (int i = 0; i < 3; ++i) guess += 4 * times(guess, kOne / 4 - times(x, guess));
+    return guess;
+  }
 
   /// exp(-x): a series about -1/8 for the last quarter or part of one, and a factor for each bit of the whole quarters.
   int decay(int x) const {
@@ -103,6 +111,7 @@ class Squasher {
   int fraction_bits_;
   int centre_ = fixed(portable::exp(-0.125), 15);
   std::vector<int> decays_;
+  std::vector<int16_t> values_ = std::vector<int16_t>(kOne + 1);
 };
 
 /// A function on all of int16, as 512 straight pieces. Each knot moves by half of how far its piece's middle is off.
