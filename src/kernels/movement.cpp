@@ -12,6 +12,8 @@ namespace {
 
 constexpr double kBytesPerNanosecond = 40;
 constexpr double kNanosecondsPerPiece = 0.3;
+/// Stepping from plane to plane costs about as much as copying this many elements.
+constexpr int64_t kSmallestPlane = 32;
 
 class Copy final : public Operator {
  public:
@@ -26,6 +28,10 @@ class Copy final : public Operator {
     // The plane has the axis that the result is densest along, and the one that the source is.
     column_axis_ = densest(0, space_.shape().size());
     row_axis_ = densest(1, column_axis_);
+    const Shape& dims = space_.shape();
+    for (size_t axis = 1; axis < dims.size() && dims[row_axis_] * dims[column_axis_] < kSmallestPlane; ++axis) {
+      if (axis != column_axis_ && dims[axis] > dims[row_axis_]) row_axis_ = axis;
+    }
     name = space_.stride(1, row_axis_) == size && space_.shape()[row_axis_] > 1 ? "transpose" : "copy";
     const bool runs = space_.stride(0, column_axis_) == size_ && space_.stride(1, column_axis_) == size_;
     const auto bytes = static_cast<double>(shape.elements() * size);

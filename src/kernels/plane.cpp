@@ -1,36 +1,13 @@
 #include "kernels/plane.hpp"
 
 #include <algorithm>
-#include <array>
-#include <bit>
 #include <cstring>
 #include <utility>
 
+#include "kernels/zip.hpp"
+
 namespace dunnock::kernels {
 namespace {
-
-/// Four elements, in the compiler's own vectors: every processor has these shuffles, and wider ones gain little.
-using Quad = uint32_t __attribute__((vector_size(16)));
-constexpr int64_t kQuadElement = sizeof(uint32_t);
-
-Quad load_quad(const std::byte* from) {
-  Quad quad;
-  std::memcpy(&quad, from, sizeof quad);
-  return quad;
-}
-
-/// Writes the transpose of four quads.
-inline void store_transposed(Quad a, Quad b, Quad c, Quad d, std::byte* to, int64_t stride) {
-  const Quad ab_low = __builtin_shufflevector(a, b, 0, 4, 1, 5);
-  const Quad ab_high = __builtin_shufflevector(a, b, 2, 6, 3, 7);
-  const Quad cd_low = __builtin_shufflevector(c, d, 0, 4, 1, 5);
-  const Quad cd_high = __builtin_shufflevector(c, d, 2, 6, 3, 7);
-  const auto store = [&](int64_t row, Quad quad) { std::memcpy(to + row * stride, &quad, sizeof quad); };
-  store(0, __builtin_shufflevector(ab_low, cd_low, 0, 1, 4, 5));
-  store(1, __builtin_shufflevector(ab_low, cd_low, 2, 3, 6, 7));
-  store(2, __builtin_shufflevector(ab_high, cd_high, 0, 1, 4, 5));
-  store(3, __builtin_shufflevector(ab_high, cd_high, 2, 3, 6, 7));
-}
 
 /// Each element in turn, by `move(to, from)`.
 template <class Move>
@@ -68,65 +45,77 @@ void repeat(Plane to, Plane from, int64_t rows, int64_t columns) {
   }
 }
 
-/// The result is dense along its columns, and the source along its rows.
-void transpose(Plane to, Plane from, int64_t rows, int64_t columns) {
-  constexpr int64_t kBlock = 16;  // a cache line of elements
-  const int64_t step = from.column_stride;
-  for (int64_t block = 0; block < rows; block += kBlock) {
-    for (int64_t next = 0; next < columns; next += 4) {
-      const int64_t column = std::min(next, columns - 4);  // the last ones reach back over what is done
-      for (int64_t i = block; i < std::min(block + kBlock, rows); i += 4) {
-        const int64_t row = std::min(i, rows - 4);
-        const std::byte* in = from.data + row * kQuadElement + column * step;
-        store_transposed(load_quad(in), load_quad(in + step), load_quad(in + 2 * step), load_quad(in + 3 * step),
-                         to.data + row * to.row_stride + column * kQuadElement, to.row_stride);
+// In all of these, the result is dense along its columns, and the source along its rows. A last block that is too large
+// reaches back over what is done.
+
+template <class T>
+void transpose_squares(Plane to, Plane from, int64_t rows, int64_t columns) {
+  using Z = Zip<T>;
+  constexpr int64_t kLine = 64 / Z::kSize;
+  for (int64_t line = 0; line < rows; line += kLine) {
+    for (int64_t next = 0; next < columns; next += Z::kLanes) {
+      const int64_t column = std::min(next, columns - Z::kLanes);
+      for (int64_t i = line; i < std::min(line + kLine, rows); i += Z::kLanes) {
+        const int64_t row = std::min(i, rows - Z::kLanes);
+        typename Z::template Block<Z::kLanes> block;
+        block.load(from.data + row * Z::kSize + column * from.column_stride, from.column_stride);
+        block.template transpose<Z::kLanes>();
+        block.store(to.data + row * to.row_stride + column * Z::kSize, to.row_stride);
       }
     }
   }
 }
 
-/// Three planes into dense pixels, which is how a channels-first photograph comes in. Each store spills one element
-/// into the next pixel, which the next store then covers.
-void interleave_three(Plane to, Plane from, int64_t rows) {
-  int64_t row = 0;
-  for (; row + 4 < rows; row += 4) {
-    const std::byte* in = from.data + row * kQuadElement;
-    store_transposed(load_quad(in), load_quad(in + from.column_stride), load_quad(in + 2 * from.column_stride), Quad{},
-                     to.data + row * to.row_stride, to.row_stride);
+/// A few long columns into dense rows; or, with `kApart`, dense columns into a few long rows.
+template <class T, int64_t kFew, bool kApart>
+void interleave(Plane to, Plane from, int64_t length) {
+  using Z = Zip<T>;
+  for (int64_t next = 0; next < length; next += Z::kLanes) {
+    const int64_t at = std::min(next, length - Z::kLanes) * Z::kSize;
+    typename Z::template Block<kFew> block;
+    block.load(from.data + (kApart ? at * kFew : at), kApart ? 16 : from.column_stride);
+    block.template transpose<kApart ? Z::kLanes : kFew>();
+    block.store(to.data + (kApart ? at : at * kFew), kApart ? to.row_stride : 16);
   }
-  to.data += row * to.row_stride;
-  from.data += row * kQuadElement;
-  copy_short<kQuadElement>(to, from, rows - row, 3, kQuadElement);
 }
 
-/// The same for bytes.
-void interleave_three_bytes(Plane to, Plane from, int64_t rows) {
-  using Bytes = uint8_t __attribute__((vector_size(16)));
+/// Three columns, which is how a channels-first photograph comes in. Each row is stored with a fourth element, which
+/// spills into the next row and is then covered.
+template <class T>
+void interleave_three(Plane to, Plane from, int64_t rows) {
+  using Z = Zip<T>;
   int64_t row = 0;
-  for (; row + 16 < rows; row += 16) {
-    const auto plane = [&](int64_t i) {
-      return std::bit_cast<Bytes>(load_quad(from.data + row + i * from.column_stride));
-    };
-    const auto low = [](Bytes a, Bytes b) {
-      return __builtin_shufflevector(a, b, 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
-    };
-    const auto high = [](Bytes a, Bytes b) {
-      return __builtin_shufflevector(a, b, 8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31);
-    };
-    const Bytes first = low(plane(0), plane(2));
-    const Bytes second = low(plane(1), Bytes{});
-    const Bytes third = high(plane(0), plane(2));
-    const Bytes fourth = high(plane(1), Bytes{});
-    const auto pairs = std::bit_cast<std::array<uint64_t, 8>>(
-        std::array{low(first, second), high(first, second), low(third, fourth), high(third, fourth)});
-    for (int64_t i = 0; i < 8; ++i) {
-      const uint64_t packed = (pairs[i] & 0xFFFFFFU) | pairs[i] >> 32U << 24U;
-      std::memcpy(to.data + 3 * (row + 2 * i), &packed, sizeof packed);
+  for (; row + Z::kLanes < rows; row += Z::kLanes) {
+    typename Z::template Block<4> block{};
+    block.load(from.data + row * Z::kSize, from.column_stride, 3);
+    block.template transpose<4>();
+#pragma GCC unroll 16
+    for (int64_t i = 0; i < Z::kLanes; ++i) {
+      std::memcpy(to.data + (row + i) * 3 * Z::kSize, reinterpret_cast<const std::byte*>(&block) + i * 4 * Z::kSize,
+                  4 * Z::kSize);
     }
   }
-  to.data += 3 * row;
-  from.data += row;
-  copy_short<1>(to, from, rows - row, 3, 1);
+  to.data += row * to.row_stride;
+  from.data += row * Z::kSize;
+  copy_short<Z::kSize>(to, from, rows - row, 3, Z::kSize);
+}
+
+template <class T>
+void transpose(Plane to, Plane from, int64_t rows, int64_t columns) {
+  using Z = Zip<T>;
+  if (std::min(rows, columns) >= Z::kLanes) return transpose_squares<T>(to, from, rows, columns);
+  if (rows >= Z::kLanes && to.row_stride == columns * Z::kSize) {
+    if (columns == 2) return interleave<T, 2, false>(to, from, rows);
+    if (columns == 3) return interleave_three<T>(to, from, rows);
+    if (columns == 4) return interleave<T, 4, false>(to, from, rows);
+    if (columns == 8) return interleave<T, 8, false>(to, from, rows);
+  }
+  if (columns >= Z::kLanes && from.column_stride == rows * Z::kSize) {
+    if (rows == 2) return interleave<T, 2, true>(to, from, columns);
+    if (rows == 4) return interleave<T, 4, true>(to, from, columns);
+    if (rows == 8) return interleave<T, 8, true>(to, from, columns);
+  }
+  copy_short<Z::kSize>(to, from, rows, columns, Z::kSize);
 }
 
 }  // namespace
@@ -138,12 +127,12 @@ void copy_plane(Plane to, Plane from, int64_t rows, int64_t columns, int64_t siz
   if (to.column_stride == size && from.column_stride == 0 && (size == 1 || size == 4)) {
     return (size == 1 ? repeat<uint8_t> : repeat<uint32_t>)(to, from, rows, columns);
   }
-  if (size == kQuadElement && to.column_stride == size && from.row_stride == size && rows >= 4) {
-    if (columns >= 4) return transpose(to, from, rows, columns);
-    if (columns == 3 && to.row_stride == 3 * size) return interleave_three(to, from, rows);
+  if (to.column_stride == size && from.row_stride == size && (size == 1 || size == 2 || size == 4 || size == 8)) {
+    return (size == 1   ? transpose<uint8_t>
+            : size == 2 ? transpose<uint16_t>
+            : size == 4 ? transpose<uint32_t>
+                        : transpose<uint64_t>)(to, from, rows, columns);
   }
-  if (size == 1 && columns == 3 && to.column_stride == 1 && to.row_stride == 3 && from.row_stride == 1)
-    return interleave_three_bytes(to, from, rows);
   if (size > 128)
     return copy_each(to, from, rows, columns, [=](auto* out, const auto* in) { std::memcpy(out, in, size); });
   const auto copy = size >= 64   ? copy_short<64>

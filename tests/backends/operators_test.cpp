@@ -279,6 +279,12 @@ Value movement(Sketch& s, DType dtype) {
   return x;
 }
 
+Value transposition(Sketch& s, DType dtype) {
+  const auto dim = [&] { return s.one_of<int64_t>({2, 3, 4, 8, 16, 21, 70}); };
+  const Value x = s.input({s.between(1, 3), dim(), dim(), s.one_of({1, 1, 2})}, s.element(dtype));
+  return ops::swap_axes(x, 1, 2);
+}
+
 Value gather(Sketch& s, DType dtype) {
   const Value x = any_input(s, dtype);
   const int64_t axis = s.between(0, x.rank() - 1);
@@ -354,6 +360,7 @@ const std::vector<Case> kCases{
     {"plain_numbers", plain_numbers, {DType::f32}, 0, 0, 100},
     {"rescale", rescale, {DType::i32}},
     {"movement", movement},
+    {"transposition", transposition, kAll, 0, 0, 40},
     {"gather", gather},
     {"softmax", softmax, kAll, 1},
     {"normalize", normalize, kAll, 1},

@@ -31,23 +31,20 @@ template <Arithmetic kArithmetic, int kOutputs, int kTaps, int kStride, bool kAt
       for (const DepthwiseLine* line = call.lines; line != lines_end; ++line) {
         const int64_t column = output * call.stride + line->shift;
         uintptr_t data = line->data + offset;
-        typename D::V w[kTaps];
-        DUNNOCK_UNROLL
-        for (int tap = 0; tap < kTaps; ++tap)
-          w[tap] = in_register(load<Lane>(block + line->weights + tap * kVectorBytes));
+        typename D::V x[kColumns];
         DUNNOCK_UNROLL
         for (int i = 0; i < kColumns; ++i, data = running(data + step)) {
-          if (kAtEdge &&
-              __builtin_expect(static_cast<uint64_t>(column + i * spacing) >= static_cast<uint64_t>(call.columns), 0))
-            continue;
-          const typename D::V x =
-              in_register(load<Lane>(reinterpret_cast<const void*>(data)));  // NOLINT(performance-no-int-to-ptr)
-          DUNNOCK_UNROLL
-          for (int tap = 0; tap < kTaps; ++tap) {
-            const int at = (i - tap) / kStride;
-            if (i >= tap && (i - tap) % kStride == 0 && at < kOutputs) sums[at][0] = D::add(sums[at][0], x, w[tap]);
-          }
+          const bool outside =
+              kAtEdge && static_cast<uint64_t>(column + i * spacing) >= static_cast<uint64_t>(call.columns);
+          // NOLINTNEXTLINE(performance-no-int-to-ptr)
+          x[i] = __builtin_expect(outside, 0) ? splat(Lane{0})
+                                              : in_register(load<Lane>(reinterpret_cast<const void*>(data)));
         }
+        // A tap at a time, so that no product waits for the one before it.
+        for_tile<kTaps, kOutputs>([&](int tap, int at) DUNNOCK_LAMBDA {
+          sums[at][0] =
+              D::add(sums[at][0], x[at * kStride + tap], load<Lane>(block + line->weights + tap * kVectorBytes));
+        });
       }
       target.factors = block + kVectorBytes;
       store_tile(sums, target);
