@@ -30,7 +30,7 @@ template <class T, class Make>
 Value look_up(Value x, int least, const Digest& key, Make make) {
   const ir::Type type{dtype_of<T>(), {kWords}};
   const auto fill = [=] {
-    const Tensor table(type.dtype(), type.shape);
+    Tensor table(type.dtype(), type.shape);
     T* const entries = table.values<T>().data();
     const auto function = make();
     // A negative index counts from the end.
