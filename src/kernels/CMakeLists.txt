@@ -28,6 +28,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   dunnock_level(avxvnni SOURCES ${extension} FLAGS ${avx2} -mavxvnni)
   dunnock_level(avx512 SOURCES ${whole} FLAGS ${avx512})
   dunnock_level(avx512vnni SOURCES ${extension} FLAGS ${avx512} -mavx512vnni)
+  dunnock_level(amx SOURCES vector/amx.cpp FLAGS ${avx512} -mavx512vnni -mamx-tile -mamx-int8)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   # Highway marks its functions as needing the crypto extension. The kernels use none of it.
   dunnock_level(neon SOURCES ${whole} FLAGS -march=armv8-a+crypto)

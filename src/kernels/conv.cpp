@@ -112,9 +112,11 @@ class Conv final : public Operator {
       : kernels_(kernels), packing_(packing), spec_(spec), stager_(kernels, spec_, packing.arithmetic()) {
     const Arithmetic arithmetic = packing.arithmetic();
     const bool pointwise = spec.window[0].is_identity() && spec.window[1].is_identity();
-    direct_ = pointwise && spec.input.plane_stride == 0 && packing.segment_bytes() == spec.input.pixel_bytes() &&
-              stager_.pixel_bytes() == spec.input.pixel_bytes();
+    direct_ = pointwise && spec.input.plane_stride == 0 && stager_.pixel_bytes() == spec.input.pixel_bytes() &&
+              spec.input.pixel_bytes() % kLaneBytes == 0;
     spec_.stage = spec.describe(*this, !direct_);
+    access[1].overreads = direct_ && packing.segment_bytes() > spec.input.pixel_bytes();
+    spare_pixels_ = !direct_ && arithmetic == Arithmetic::bytes && spec.result.width > 1 ? kernels.byte_tile.pixels : 0;
     name = (pointwise ? "gemm " : "conv ") + name_of(arithmetic);
     parts = packing.panels();
     weight_bytes = packing.bytes();
@@ -132,11 +134,11 @@ class Conv final : public Operator {
     efficient_rows = ceil_div(kLeastPixels, width);
     block_rows_ =
         uniform_ ? std::min(std::max((small ? kSmallBlock : kLargeBlock) / row_bytes, efficient_rows), rows) : 1;
-    staged_bytes_ =
-        direct_
-            ? 0
-            : round_up(stager_.lines_for(std::min(block_rows_, spec.result.height)) * stager_.line_bytes() + kLaneBytes,
-                       kOverread);
+    staged_bytes_ = direct_
+                        ? 0
+                        : round_up(stager_.lines_for(std::min(block_rows_, spec.result.height)) * stager_.line_bytes() +
+                                       spare_pixels_ * spec.window[1].stride * stager_.pixel_bytes() + kOverread,
+                                   kOverread);
     scratch_bytes = staged_bytes_ + (sums_pixels_ ? block_rows_ * width * sizeof(int32_t) : 0);
 
     const auto vectors = static_cast<double>(rows * width * round_up(spec.result.channels, kernels.lanes));
@@ -169,6 +171,7 @@ class Conv final : public Operator {
         .segments = segments_.data(),
         .segment_count = packing_.segments(),
         .segment_bytes = packing_.segment_bytes(),
+        .spare_pixels = spare_pixels_,
         .result = call.operands[0].row(block.first, spec_.result.row_stride),
         .residual = spec_.has_residual() ? call.operands[3].row(block.first, spec_.residual.row_stride) : nullptr,
         .stage = &spec_.stage};
@@ -182,7 +185,9 @@ class Conv final : public Operator {
       gemm.line_step = spec_.window[0].stride * stager_.line_bytes();
       gemm.pixel_step = gemm.width == 1 ? gemm.line_step : spec_.window[1].stride * stager_.pixel_bytes();
     }
-    if (gemm.line_step == gemm.width * gemm.pixel_step) gemm.width = gemm.pixels + 1;  // one long line
+    if (gemm.line_step == gemm.width * gemm.pixel_step) {  // one long line
+      gemm.width = gemm.pixels + 1;
+    }
     if (sums_pixels_) {
       auto* terms = reinterpret_cast<int32_t*>(call.scratch + staged_bytes_);
       kernels_.sum_pixels(gemm, packing_.length(), -spec_.weight_zero_point, terms);
@@ -204,7 +209,7 @@ class Conv final : public Operator {
   Stager stager_;
   std::vector<int64_t> segments_;
   bool direct_, uniform_, sums_pixels_;
-  int64_t block_rows_, staged_bytes_;
+  int64_t block_rows_, staged_bytes_, spare_pixels_;
 };
 
 class Repeated final : public Operator {

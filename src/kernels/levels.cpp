@@ -10,6 +10,8 @@
 
 #if defined(__x86_64__)
 #include <cpuid.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 #elif defined(__aarch64__)
 #include <sys/auxv.h>
 #endif
@@ -27,6 +29,7 @@ DUNNOCK_DECLARE_LEVEL(avx2)
 DUNNOCK_DECLARE_LEVEL(avxvnni)
 DUNNOCK_DECLARE_LEVEL(avx512)
 DUNNOCK_DECLARE_LEVEL(avx512vnni)
+DUNNOCK_DECLARE_LEVEL(amx)
 DUNNOCK_DECLARE_LEVEL(neon)
 DUNNOCK_DECLARE_LEVEL(neondot)
 #undef DUNNOCK_DECLARE_LEVEL
@@ -59,6 +62,14 @@ bool has_avx512() {
 }
 bool has_avx512vnni() { return has_avx512() && __builtin_cpu_supports("avx512vnni"); }
 
+// Linux lets a process use the tiles only once it has asked to.
+bool has_amx() {
+  constexpr int kRequestPermission = 0x1023;
+  constexpr int kTileData = 18;
+  return has_avx512vnni() && cpuid_bit(7, 0, 3, 24) && cpuid_bit(7, 0, 3, 25) &&
+         syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
+}
+
 #elif defined(__aarch64__)
 
 bool has_dot_product() { return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0; }
@@ -75,6 +86,7 @@ std::vector<Level> built_levels() {
         {"avxvnni", has_avxvnni, {avx2::add_others, avx2::add_products, avxvnni::add_products}},
         {"avx512", has_avx512, {avx512::add_others, avx512::add_products}},
         {"avx512vnni", has_avx512vnni, {avx512::add_others, avx512::add_products, avx512vnni::add_products}},
+        {"amx", has_amx, {avx512::add_others, avx512::add_products, avx512vnni::add_products, amx::add_products}},
 #elif defined(__aarch64__)
         {"neon", always, {neon::add_others, neon::add_products}},
         {"neondot", has_dot_product, {neon::add_others, neon::add_products, neondot::add_products}},

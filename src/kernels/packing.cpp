@@ -81,6 +81,11 @@ GemmPacking::GemmPacking(const Kernels& kernels, Arithmetic arithmetic, int64_t 
       segments_(segments),
       length_(length),
       segment_bytes_(ceil_div(length, group_of(arithmetic)) * kLaneBytes) {
+  // Tiles are several times as quick, which pays for some zeros.
+  if (const int64_t tiled = round_up(segment_bytes_, kernels.byte_tile.bytes);
+      arithmetic == Arithmetic::bytes && tiled < 2 * segment_bytes_) {
+    segment_bytes_ = tiled;
+  }
   // As few panels as can be, of even widths, so that the last is not left too narrow to keep the multipliers busy.
   const int64_t vectors = ceil_div(channels, lanes_);
   panel_channels_ = ceil_div(vectors, ceil_div(vectors, kernels.panel_vectors)) * lanes_;
@@ -106,7 +111,7 @@ void GemmPacking::pack(const Weights& weights, const ChannelData& data, int64_t 
       const int32_t offset = sizeof(To) == 2 ? zero_point : std::is_unsigned_v<From> ? kUnsignedOffset : 0;
       for (int64_t segment = 0; segment < segments_; ++segment) {
         std::byte* to = scratch + i * row_bytes + segment * segment_bytes_;
-        write(to + segment_bytes_ - kLaneBytes, int32_t{0});
+        std::memset(to + length_ * sizeof(To), 0, segment_bytes_ - length_ * sizeof(To));
         sum += convert_run<From>(source.data + i * weights.channel_stride + segment * length_ * weights.k_stride,
                                  weights.k_stride, length_, offset, reinterpret_cast<To*>(to));
       }

@@ -68,6 +68,7 @@ struct GemmCall {
   int64_t pixels, width, pixel_step, line_step;
   const int64_t* segments;
   int64_t segment_count, segment_bytes;
+  int64_t spare_pixels;        ///< How many past the start of the last line may be read, whatever its width.
   const int32_t* pixel_terms;  ///< Null, or a number to add to all the sums of each pixel.
   const std::byte* panel;
   bool fetch_next;  ///< Whether to bring the panel that follows into the cache meanwhile, a little at each step.
@@ -111,13 +112,15 @@ struct Products {
 };
 
 constexpr int64_t kMostWinogradSide = 6;
+/// F(4, 3) evaluates at 0, infinity, and plus and minus these. They round several times less than the usual 1 and 2.
+constexpr float kNearPoint = 0.625F, kFarPoint = 1.5F;
 
 /// Turns the sums at the points of one tile into its outputs, of which the first `rows` and `columns` are stored.
 struct WinogradOutput {
   int64_t tile;
   const std::byte* sums;
   int64_t point_step;
-  const std::byte* slopes;
+  const std::byte *slopes, *bias;
   int64_t rows, columns, first_channel, channels;
   std::byte* result;  ///< At channel 0, as is `residual`.
   const std::byte* residual;
@@ -197,6 +200,11 @@ struct Kernels {
   DType byte_type = DType::u8;
   /// Multiply-accumulates in a nanosecond, roughly, for floats. It only steers how work is shared out.
   double float_rate = 1;
+
+  /// A level that multiplies bytes in whole tiles does best with this many pixels, and segments of this many bytes.
+  struct {
+    int64_t pixels = 0, bytes = kLaneBytes;
+  } byte_tile;
 
   /// By Arithmetic. A level with no dot product of bytes has none for `bytes`.
   Products products[3];

@@ -35,12 +35,18 @@ double cost_of(const Kernels& kernels, const ConvSpec& spec, int64_t tile) {
 /// One row of the matrix that transforms three taps, for each point.
 std::span<const std::array<float, 3>> tap_transform(int64_t tile) {
   static constexpr std::array<std::array<float, 3>, 4> kTwo{{{1, 0, 0}, {0.5, 0.5, 0.5}, {0.5, -0.5, 0.5}, {0, 0, 1}}};
-  static constexpr std::array<std::array<float, 3>, 6> kFour{{{1.0F / 4, 0, 0},
-                                                              {-1.0F / 6, -1.0F / 6, -1.0F / 6},
-                                                              {-1.0F / 6, 1.0F / 6, -1.0F / 6},
-                                                              {1.0F / 24, 1.0F / 12, 1.0F / 6},
-                                                              {1.0F / 24, -1.0F / 12, 1.0F / 6},
-                                                              {0, 0, 1}}};
+  constexpr auto at = [](double point, double other) {
+    const double scale = 1 / (2 * point * point * (point * point - other * other));
+    return std::array{static_cast<float>(scale), static_cast<float>(scale * point),
+                      static_cast<float>(scale * point * point)};
+  };
+  static constexpr std::array<std::array<float, 3>, 6> kFour{
+      {{1 / (kNearPoint * kNearPoint * kFarPoint * kFarPoint), 0, 0},
+       at(kNearPoint, kFarPoint),
+       at(-kNearPoint, kFarPoint),
+       at(kFarPoint, kNearPoint),
+       at(-kFarPoint, kNearPoint),
+       {0, 0, 1}}};
   return tile == 2 ? std::span<const std::array<float, 3>>(kTwo) : kFour;
 }
 
@@ -149,6 +155,7 @@ class Winograd final : public Operator {
                                   .sums = sums + i * sums_stage_.stride,
                                   .point_step = sums_step_,
                                   .slopes = gemm.panel + gemm.channels * kLaneBytes,
+                                  .bias = gemm.panel + 2 * gemm.channels * kLaneBytes,
                                   .rows = std::min(packing_.tile(), band.end - row),
                                   .columns = std::min(packing_.tile(), spec_.result.width - x),
                                   .first_channel = channels.first,
@@ -187,8 +194,8 @@ int64_t WinogradPacking::offset_of(int64_t panel, int64_t point) const {
   return points() * start + point * (std::min(gemm_.offset_of(panel + 1), gemm_.bytes()) - start);
 }
 
-// Each panel is packed for the nine taps, and those panels are then mixed whole. The bias goes only to the point that
-// every output adds exactly once.
+// Each panel is packed for the nine taps, and those panels are then mixed whole. The products start from zero, so the
+// bias moves to the third of the head arrays.
 void WinogradPacking::pack(const Weights& weights, const ChannelData& data, std::byte* packed) const {
   const std::span<const std::array<float, 3>> transform = tap_transform(tile_);
   const int64_t side = tile_ + 2;
@@ -208,8 +215,9 @@ void WinogradPacking::pack(const Weights& weights, const ChannelData& data, std:
       if (point % side == 0) mix(transform[point / side], taps, 3 * count, 3 * count, rows);
       auto* out = reinterpret_cast<float*>(packed + offset_of(panel, point));
       mix(transform[point % side], rows, count, count, out);
-      std::copy_n(taps, kHeadArrays * array, out);
-      if (point != side + 1) std::fill_n(out, array, 0.0F);
+      std::fill_n(out, array, 0.0F);
+      std::copy_n(taps + array, array, out + array);
+      std::copy_n(taps, array, out + 2 * array);
     }
   }
 }

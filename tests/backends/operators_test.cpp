@@ -111,7 +111,8 @@ Value dense_conv(Sketch& s, DType dtype) {
 }
 
 Value large_conv(Sketch& s, DType dtype) {
-  Value x = s.input({s.between(1, 2), s.between(3, 14), s.between(3, 30), s.one_of({16, 20, 32})}, s.element(dtype));
+  Value x =
+      s.input({s.between(1, 2), s.between(3, 14), s.between(3, 30), s.one_of({16, 20, 32, 64})}, s.element(dtype));
   const bool mirrored = s.chance(25);
   if (mirrored) x = ops::pad(x, {0, 1, 1, 0}, {0, 1, 1, 0}, PadMode::reflect);
   const auto [weights, bias] = parameters(s, x, {s.one_of({16, 24, 33}), 3, 3, x.dim(3)}, 0);

@@ -1,4 +1,4 @@
-// The data transforms of Winograd's F(2, 3) and F(4, 3), at the points 0, 1, -1, (2, -2) and infinity.
+// The data transforms of Winograd's F(2, 3) and F(4, 3). The first evaluates at 0, 1, -1 and infinity.
 #pragma once
 
 #include "kernels/vector/tile.hpp"
@@ -16,18 +16,20 @@ DUNNOCK_INLINE void to_points(F (&d)[4]) {
   d[3] = last;
 }
 
+constexpr float kNearSquared = kNearPoint * kNearPoint;
+constexpr float kFarSquared = kFarPoint * kFarPoint;
+
 DUNNOCK_INLINE void to_points(F (&d)[6]) {
-  const F four = splat(4.0F);
-  const F even_one = hn::NegMulAdd(four, d[2], d[4]);
-  const F odd_one = hn::NegMulAdd(four, d[1], d[3]);
-  const F even_two = d[4] - d[2];
-  const F odd_two = d[3] - d[1];
-  d[0] = hn::MulAdd(four, d[0] - d[2], even_two);
-  d[5] = hn::NegMulAdd(four, odd_two, d[5] - d[3]);
-  d[1] = even_one + odd_one;
-  d[2] = even_one - odd_one;
-  d[3] = hn::MulAdd(splat(2.0F), odd_two, even_two);
-  d[4] = hn::NegMulAdd(splat(2.0F), odd_two, even_two);
+  const F even_near = hn::NegMulAdd(splat(kFarSquared), d[2], d[4]);
+  const F odd_near = hn::NegMulAdd(splat(kFarSquared), d[1], d[3]);
+  const F even_far = hn::NegMulAdd(splat(kNearSquared), d[2], d[4]);
+  const F odd_far = hn::NegMulAdd(splat(kNearSquared), d[1], d[3]);
+  d[0] = hn::NegMulAdd(splat(kFarSquared), hn::NegMulAdd(splat(kNearSquared), d[0], d[2]), even_far);
+  d[5] = hn::NegMulAdd(splat(kFarSquared), odd_far, hn::NegMulAdd(splat(kNearSquared), d[3], d[5]));
+  d[1] = hn::MulAdd(splat(kNearPoint), odd_near, even_near);
+  d[2] = hn::NegMulAdd(splat(kNearPoint), odd_near, even_near);
+  d[3] = hn::MulAdd(splat(kFarPoint), odd_far, even_far);
+  d[4] = hn::NegMulAdd(splat(kFarPoint), odd_far, even_far);
 }
 
 // These leave the outputs in the first places.
@@ -37,14 +39,15 @@ DUNNOCK_INLINE void from_points(F (&m)[4]) {
 }
 
 DUNNOCK_INLINE void from_points(F (&m)[6]) {
-  const F sum_one = m[1] + m[2];
-  const F difference_one = m[1] - m[2];
-  const F sum_two = m[3] + m[4];
-  const F difference_two = m[3] - m[4];
-  m[0] = m[0] + sum_one + sum_two;
-  m[1] = hn::MulAdd(splat(2.0F), difference_two, difference_one);
-  m[2] = hn::MulAdd(splat(4.0F), sum_two, sum_one);
-  m[3] = hn::MulAdd(splat(8.0F), difference_two, difference_one) + m[5];
+  const F sum_near = m[1] + m[2];
+  const F difference_near = (m[1] - m[2]) * splat(kNearPoint);
+  const F sum_far = m[3] + m[4];
+  const F difference_far = m[3] - m[4];
+  m[0] = m[0] + sum_near + sum_far;
+  m[1] = hn::MulAdd(splat(kFarPoint), difference_far, difference_near);
+  m[2] = hn::MulAdd(splat(kFarSquared), sum_far, sum_near * splat(kNearSquared));
+  m[3] = hn::MulAdd(splat(kFarPoint * kFarSquared), difference_far,
+                    hn::MulAdd(splat(kNearSquared), difference_near, m[5]));
 }
 
 /// Loads a square with `item(row, column)`, transforms its columns, and keeps the first kRows of each.
@@ -93,6 +96,8 @@ void winograd_output(const WinogradOutput& call) {
         target_of(call, call.slopes + channel * kLaneBytes, 0, call.first_channel + channel, call.channels - channel);
     for (int64_t row = 0; row < call.rows; ++row) {
       from_points(square[row]);
+      for_tile<kTile, 1>([&](int x, int)
+                             DUNNOCK_LAMBDA { square[row][x] += load<float>(call.bias + channel * kLaneBytes); });
       if (call.columns == kTile) {
         F outputs[kTile][1];
         for_tile<kTile, 1>([&](int x, int) DUNNOCK_LAMBDA { outputs[x][0] = square[row][x]; });
