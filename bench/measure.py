@@ -15,6 +15,7 @@ from bench.oracle import Consultation, Oracle, make_inputs
 from bench.process import Remote, RemoteError
 from bench.suite import Case
 
+LEAST_MEMORY = 1 << 20  # so that an engine which never reads part of a file does not get an endless ratio
 LEAST_CALLS = 3
 """In one turn, however slow the model."""
 WARM_UP = 0.2
@@ -41,6 +42,8 @@ class Result:
     round_seconds: list[float] = field(default_factory=list)
     first_result_seconds: float | None = None
     peak_memory_bytes: int | None = None
+    extra_memory_bytes: int | None = None
+    """The peak, less one copy of the model's file."""
 
 
 @dataclass
@@ -150,6 +153,7 @@ class Contest:
                 remote.close()
         result.first_result_seconds = statistics.median(seconds for seconds, _ in starts)
         result.peak_memory_bytes = statistics.median_low(memory for _, memory in starts)
+        result.extra_memory_bytes = max(result.peak_memory_bytes - self._oracle.model.path.stat().st_size, LEAST_MEMORY)
         result.status, result.note = self._oracle.judge(remote.call("results", self._inputs[1:]))
         return remote
 

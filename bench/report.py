@@ -39,7 +39,7 @@ LATENCY = Measure("Latency", "latency_seconds", _duration)
 MEASURES = (
     LATENCY,
     Measure("Time to first result", "first_result_seconds", _duration),
-    Measure("Peak memory", "peak_memory_bytes", lambda size: f"{size / 2**20:.1f} MiB"),
+    Measure("Peak memory beyond the weights", "extra_memory_bytes", lambda size: f"{size / 2**20:.1f} MiB"),
 )
 
 

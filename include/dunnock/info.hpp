@@ -19,7 +19,7 @@ struct TensorInfo {
   std::vector<std::string> dim_names;  ///< Empty, or one per dimension, with "" where there is no name.
   std::optional<Shape> default_shape;  ///< The size that a model with dynamic dimensions was saved at, if known.
   std::optional<Quantization> quantization;
-  int64_t index = -1;             ///< The tensor's number in the file, where the format has one.
+  int64_t index = -1;              ///< The tensor's number in the file, where the format has one.
   std::vector<float> mean, stdev;  ///< How to normalise an image, in 0-255 units, if the model's metadata says.
 };
 

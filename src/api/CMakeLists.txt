@@ -12,5 +12,6 @@ add_library(dunnock::dunnock ALIAS dunnock)
 target_link_libraries(dunnock PRIVATE dunnock_api)
 target_include_directories(dunnock PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
 target_compile_features(dunnock PUBLIC cxx_std_20)
-target_link_options(dunnock PRIVATE -Wl,--exclude-libs,ALL)
+# Its worker threads outlive every session, so it must never be unloaded.
+target_link_options(dunnock PRIVATE -Wl,--exclude-libs,ALL -Wl,-z,nodelete)
 set_target_properties(dunnock PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})

@@ -67,7 +67,7 @@ void Blob::require_unchanged() const {
 
 void Blob::done_with(size_t bytes) const {
   constexpr size_t kMostKept = 256 << 10;
-  if ((bytes_read_ += bytes) >= kMostKept) release_pages();
+  if (bytes_read_.fetch_add(bytes) + bytes >= kMostKept) release_pages();
 }
 
 void Blob::release_pages() const {

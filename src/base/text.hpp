@@ -31,8 +31,9 @@ using Pattern = fmt::format_string<decltype(printable(std::declval<const Args&>(
 
 template <class... Args>
 std::string text(detail::Pattern<Args...> pattern, const Args&... args) {
-  return [&](const auto&... shown) { return detail::vformat(pattern, fmt::make_format_args(shown...)); }(
-             detail::printable(args)...);
+  return [&](const auto&... shown) {
+    return detail::vformat(pattern, fmt::make_format_args(shown...));
+  }(detail::printable(args)...);
 }
 
 template <class E = ModelError, class... Args>

@@ -33,7 +33,7 @@ struct Scaling {
 };
 
 /// Packed weights start with arrays that have an entry per channel: the bias; the multipliers (for integer sums) or the
-/// slopes below zero (for floats); and, as a float, the part of a huge integer bias that is kept out of the sums.
+/// slopes below zero (for floats); and, as a float, any part of the bias that is kept out of the sums.
 constexpr int64_t kHeadArrays = 3;
 /// That part is a multiple of this. It and the same multiples of any sum then add up exactly in a float.
 constexpr int32_t kBiasQuantum = 256;

@@ -12,8 +12,8 @@ namespace dunnock::kernels {
 
 template <class T>
 struct Zip {
-  typedef T Vector
-      __attribute__((vector_size(16)));  // NOLINT(modernize-use-using): GCC drops the attribute from an alias
+  // NOLINTNEXTLINE(modernize-use-using): GCC drops the attribute from an alias
+  typedef T Vector __attribute__((vector_size(16)));
   static constexpr int64_t kSize = sizeof(T);
   static constexpr int64_t kLanes = 16 / kSize;
 

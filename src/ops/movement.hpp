@@ -80,7 +80,8 @@ Value pad_axis(Value x, int64_t axis, int64_t before, int64_t after, Value value
 /// Puts `factor - 1` copies of `value` (real zero by default) between the elements along an axis.
 Value dilate(Value x, int64_t axis, int64_t factor, Value value = {});
 
-/// Channels-last. The channel axis is read as (row, column, channel), or with `channel_major` as (channel, row, column).
+/// Channels-last. The channel axis is read as (row, column, channel), or with `channel_major` as (channel, row,
+/// column).
 Value depth_to_space(Value x, int64_t block, bool channel_major = false);
 Value space_to_depth(Value x, int64_t block, bool channel_major = false);
 

@@ -96,7 +96,9 @@ std::shared_ptr<const Stage> Executable::find_or_trace(std::span<const Shape> sh
     if (cache_.size() > kMostShapes) cache_.pop_back();
     return stages[0];
   }
-  if (const auto found = entry(); found == cache_.end() || (found->stages += stages.size()) > kMostStages) {
+  const auto found = entry();
+  if (found != cache_.end()) found->stages += stages.size();
+  if (found == cache_.end() || found->stages > kMostStages) {
     // The new stages hold the weights, so all the other answers can be forgotten.
     for (size_t i = 0; i < path.size(); ++i) {
       std::erase_if(path[i]->next, [&](const auto& branch) { return branch.first != workspace->answers[i].key; });

@@ -354,7 +354,7 @@ const std::vector<Case> kCases{
     {"wide_sums", wide_sums, {DType::i8, DType::u8, DType::i16}, 0, 0, 24},
     {"pool", pool},
     {"nearest_resize", [](Sketch& s, DType dtype) { return resize(s, dtype, true); }},
-    {"bilinear_resize", [](Sketch& s, DType dtype) { return resize(s, dtype, false); }, kAll, 1},
+    {"bilinear_resize", [](Sketch& s, DType dtype) { return resize(s, dtype, false); }},
     {"reduce", reduce},
     {"arithmetic_chain", arithmetic_chain},
     {"function", function, kAll, 0, 1, 40},

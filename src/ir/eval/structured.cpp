@@ -167,19 +167,21 @@ void run(const Resize& op, Arrays in, Arrays out) {
                   bytes);
     });
   }
-  const Numbers<double> x(in[0]);
-  std::vector<double> results(out[0].size());
-  for_each_pixel([&](int64_t pixel, int64_t corner, double down, double right) {
-    for (int64_t c = 0; c < channels; ++c) {
-      const auto across = [&](int64_t left) {
-        const double value = x[left * channels + c];
-        return right > 0 ? value * (1 - right) + x[(left + 1) * channels + c] * right : value;
-      };
-      results[pixel * channels + c] =
-          down > 0 ? across(corner) * (1 - down) + across(corner + from[2]) * down : across(corner);
-    }
+  with_arithmetic(in, [&]<class T>(T) {
+    const Numbers<T> x(in[0]);
+    std::vector<T> results(out[0].size());
+    for_each_pixel([&](int64_t pixel, int64_t corner, T down, T right) {
+      for (int64_t c = 0; c < channels; ++c) {
+        const auto column = [&](int64_t top) {
+          const T value = x[top * channels + c];
+          return down > 0 ? value * (1 - down) + x[(top + from[2]) * channels + c] * down : value;
+        };
+        results[pixel * channels + c] =
+            right > 0 ? column(corner) * (1 - right) + column(corner + 1) * right : column(corner);
+      }
+    });
+    store(results.data(), out[0]);
   });
-  store(results.data(), out[0]);
 }
 
 }  // namespace dunnock::ir::eval

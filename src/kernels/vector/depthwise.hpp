@@ -36,9 +36,8 @@ template <Arithmetic kArithmetic, int kOutputs, int kTaps, int kStride, bool kAt
         for (int i = 0; i < kColumns; ++i, data = running(data + step)) {
           const bool outside =
               kAtEdge && static_cast<uint64_t>(column + i * spacing) >= static_cast<uint64_t>(call.columns);
-          // NOLINTNEXTLINE(performance-no-int-to-ptr)
-          x[i] = __builtin_expect(outside, 0) ? splat(Lane{0})
-                                              : in_register(load<Lane>(reinterpret_cast<const void*>(data)));
+          const auto* from = reinterpret_cast<const void*>(data);  // NOLINT(performance-no-int-to-ptr)
+          x[i] = __builtin_expect(outside, 0) ? splat(Lane{0}) : in_register(load<Lane>(from));
         }
         // A tap at a time, so that no product waits for the one before it.
         for_tile<kTaps, kOutputs>([&](int tap, int at) DUNNOCK_LAMBDA {

@@ -4,7 +4,6 @@
 #include <limits>
 
 #include "import/tflite/operators/table.hpp"
-#include "ops/indexing.hpp"
 #include "ops/ordering.hpp"
 
 namespace dunnock::import::tflite {
