@@ -160,9 +160,12 @@ Value recognise_attention(const ir::MatMul& op, const Site& site) {
   Value mask;
   const Value scores = without_factors(without_masks(weights.operand(0), mask, site), scale, site);
   const auto* product = scores.made_by<ir::MatMul>();
-  if (product == nullptr || !site.sole_use(scores) || scores.producer()->inputs.size() != 2 ||
-      scores.element() != DType::f32)
-    return {};
+  if (product == nullptr || !site.sole_use(scores) || scores.element() != DType::f32) return {};
+  if (scores.producer()->inputs.size() == 3) {  // the mask of a single query has been folded into a bias
+    if (!scores.operand(2).element().real()) return {};
+    const Value bias = ops::with_rank(scores.operand(2), scores.rank()) * scale;
+    mask = mask ? mask + bias : bias;
+  }
   const Value keys = without_factors(scores.operand(1), scale, site);
   const Value values = site.operand(1);
   Values operands{without_factors(scores.operand(0), scale, site),

@@ -188,6 +188,7 @@ const std::vector<Case> kCases{
   {"recognise_attention",
    {GRAPH(return {attend(s, softmax(scores(s), -1))}),
     GRAPH(return {attend(s, softmax(s.input({7}) + scores(s), -1))}),
+    GRAPH(return {attend(s, softmax((matmul(s.input({2, 1, 4}), s.input({2, 4, 7})) + s.constant({7})) * 0.5, -1))}),
     GRAPH(return {attend(s, softmax(select(s.input({5, 7}, DType::boolean), scores(s), scalar(s.graph, -3e38)), -1))}),
     GRAPH(const Value mask = select(s.input({5, 1}, DType::boolean), full(s.graph, {7}, 0), scalar(s.graph, -kInfinity));
           const Value w = softmax(scores(s) + mask, -1);

@@ -30,13 +30,6 @@ ir::Value bytes_in(ir::Graph& scratch, const ir::ConstantPtr& constant) {
 
 }  // namespace
 
-ir::ConstantPtr unpack_bits(const ir::ConstantPtr& packed, int bits, DType dtype, int64_t count) {
-  ir::Graph scratch;
-  const ir::Value codes = ops::unpack_bits(bytes_in(scratch, packed), bits, count);
-  const double sign = 1 << (bits - 1);
-  return (is_unsigned(dtype) ? codes : ops::binary(Fn::bit_xor, codes, sign) - sign).constant();
-}
-
 SparseLayout::SparseLayout(const fb::Sparsity& table, const Shape& shape) : shape_(shape) {
   const Shape order = to_shape(items(table.order()));
   const Shape block_axes = to_shape(items(table.block_axes()));

@@ -7,9 +7,6 @@
 
 namespace dunnock::import::tflite {
 
-/// Widens `count` integers of a few bits each, packed from the low end of each byte, to int8 or uint8.
-ir::ConstantPtr unpack_bits(const ir::ConstantPtr& packed, int bits, DType dtype, int64_t count);
-
 /// Where the elements of a sparse tensor go. It is a tree with a level for each axis and each axis of a block.
 class SparseLayout {
  public:

@@ -6,6 +6,7 @@
 
 #include "import/tflite/packing.hpp"
 #include "ir/evaluate.hpp"
+#include "ops/packed.hpp"
 
 namespace dunnock::import::tflite {
 namespace {
@@ -49,7 +50,7 @@ ir::ConstantPtr read_data(const Source& source, const fb::Tensor& table, const F
                                            : ir::Type{format.dtype, {count}}.bytes();
   require(bytes.size() >= needed, "it has {} bytes of data, and its shape {} needs {}", bytes.size(), shape, needed);
   ir::ConstantPtr data = ir::Constant::in(source.blob(), bytes.first(needed));
-  if (format.packed_bits) data = unpack_bits(data, format.packed_bits, format.dtype, count);
+  if (format.packed_bits) data = ops::widen_packed(data, format.packed_bits, count, format.dtype);
   return sparse ? densify(data, format.dtype, std::move(*sparse)) : data;
 }
 
