@@ -38,7 +38,7 @@ def test_quantized_results_are_the_same_bits_on_every_level_and_backend(data, mo
     logits = dunnock.Session(path).operators[-2].outputs
     x = np.random.default_rng(0).integers(-128, 128, (1, 32, 32, 3), np.int8)
     (expected,) = dunnock.Session(path, backends=["reference"], outputs=logits).run([x]).values()
-    for level in dunnock.devices()[0]["details"]["levels"].split(", "):
+    for level in dunnock.devices()[0].details["levels"].split(", "):
         monkeypatch.setenv("DUNNOCK_ISA", level)
         for threads in (1, 2):
             (actual,) = dunnock.Session(path, threads=threads, outputs=logits).run([x]).values()
