@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/strided.hpp"
+#include "ir/nodes.hpp"
 
 namespace dunnock::backend {
 namespace {
@@ -79,9 +80,6 @@ class Planner {
  private:
   const ir::Node& node(NodeId id) const { return graph_.nodes()[id]; }
   const ir::Type& type(ValueId value) const { return graph_.type(value); }
-  static bool joins(const ir::Op& op) {
-    return std::holds_alternative<ir::Concat>(op) || std::holds_alternative<ir::Pad>(op);
-  }
 
   View allocate(ValueId value, Storage::Kind kind = Storage::Kind::arena, int32_t index = 0) {
     layout_.storages.push_back({kind, index, type(value).bytes()});

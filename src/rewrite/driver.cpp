@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "ir/nodes.hpp"
+
 namespace dunnock::rewrite {
 namespace {
 
@@ -121,11 +123,7 @@ class Driver {
     for (std::vector<const Node*> stack{&dead}; !stack.empty();) {
       const Node& node = *stack.back();
       stack.pop_back();
-      for (const ir::SourceId source : node.sources) {
-        if (heir == nullptr || only_relabels(node.op)) break;
-        const auto at = std::lower_bound(heir->sources.begin(), heir->sources.end(), source);
-        if (at == heir->sources.end() || *at != source) heir->sources.insert(at, source);
-      }
+      if (heir != nullptr && !only_relabels(node.op)) ir::add_sources(heir->sources, node);
       for (const ValueId input : node.inputs) {
         const NodeId producer = graph_.producer(input);
         --uses_[input];

@@ -1,4 +1,5 @@
 // Rules that make quantized operators out of float ones and the conversions around them.
+#include "ir/nodes.hpp"
 #include "ir/quantized.hpp"
 #include "ops/composite.hpp"
 #include "rewrite/rules.hpp"
@@ -40,9 +41,6 @@ bool only_picks(const ir::Op& op, Value operand) {
          std::holds_alternative<ir::Resize>(op);
 }
 
-/// Whether each result is one of the elements of some operand.
-bool joins(const ir::Op& op) { return std::holds_alternative<ir::Concat>(op) || std::holds_alternative<ir::Pad>(op); }
-
 }  // namespace
 
 Value fold_quantize(const ir::Elementwise& op, const Site& site) {
@@ -57,7 +55,7 @@ Value fold_quantize(const ir::Elementwise& op, const Site& site) {
 }
 
 Value fold_dequantize(const Site& site) {
-  const bool product = std::holds_alternative<ir::Conv>(site.op()) || std::holds_alternative<ir::MatMul>(site.op());
+  const bool product = ir::is_product(site.op());
   const auto* reduce = std::get_if<ir::Reduce>(&site.op());
   if (!ir::is_arithmetic(site.op()) && (reduce == nullptr || reduce->kind < Reduction::argmax)) return {};
   Values operands;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ir/nodes.hpp"
+
 namespace dunnock::rewrite {
 namespace {
 
@@ -44,7 +46,7 @@ class Retyper {
     new_.set_sources(node.sources);
     const Element& declared = old_.type(node.output).element;
     const auto* elementwise = std::get_if<ir::Elementwise>(&node.op);
-    const bool product = std::holds_alternative<ir::Conv>(node.op) || std::holds_alternative<ir::MatMul>(node.op);
+    const bool product = ir::is_product(node.op);
     const bool computes = ir::is_arithmetic(node.op) || std::holds_alternative<ir::Pool>(node.op) ||
                           std::holds_alternative<ir::Reduce>(node.op);
     const auto changed = [&](ValueId value) { return made(value).element() != old_.type(value).element; };

@@ -1,6 +1,7 @@
 // The portable rules. optimize.cpp lists them in the order that they are tried.
 #pragma once
 
+#include "ir/nodes.hpp"
 #include "rewrite/driver.hpp"
 
 namespace dunnock::rewrite {
@@ -87,6 +88,6 @@ inline Shape permuted(const Shape& list, const Shape& order) {
   return result;
 }
 
-inline bool is_product(Value value) { return value.made_by<ir::Conv>() || value.made_by<ir::MatMul>(); }
+inline bool is_product(Value value) { return value.producer() && ir::is_product(value.producer()->op); }
 
 }  // namespace dunnock::rewrite

@@ -7,12 +7,11 @@
 #include "backends/cpu/program.hpp"
 #include "backends/cpu/wide_sums.hpp"
 #include "base/thread_pool.hpp"
+#include "ir/nodes.hpp"
 #include "kernels/map.hpp"
 
 namespace dunnock::cpu {
 namespace {
-
-bool is_product(const Node& node) { return &lowerer_for(node.op) == &kProduct; }
 
 class Fusion final : public backend::FusionRules {
  public:
@@ -22,7 +21,7 @@ class Fusion final : public backend::FusionRules {
   }
 
   bool takes_epilogue(const Cluster& cluster, const Node& next) const override {
-    return is_product(graph_.nodes()[cluster.lead]) && Epilogue(graph_, cluster).absorb(next);
+    return ir::is_product(graph_.nodes()[cluster.lead].op) && Epilogue(graph_, cluster).absorb(next);
   }
   bool takes_side(const Cluster& cluster, const Node& side) const override {
     return Epilogue(graph_, cluster).absorb_side(side);
@@ -42,7 +41,7 @@ class Backend final : public backend::Backend {
 
   Refusal refusal(const Graph& graph, const Node& node) const override {
     if (Refusal refusal = lowerer_for(node.op).refusal(graph, node)) return refusal;
-    const bool integer_sums = is_product(node) && graph.type(node.inputs[0]).element.quantized();
+    const bool integer_sums = ir::is_product(node.op) && graph.type(node.inputs[0]).element.quantized();
     const bool too_long = integer_sums && !can_split_sums(graph, node) && overflow_.check(graph, node) == Fit::never;
     return too_long ? "its sums could overflow 32 bits" : Refusal();
   }

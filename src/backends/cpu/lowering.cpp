@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/strided.hpp"
+#include "ir/nodes.hpp"
 #include "ir/quantized.hpp"
 #include "kernels/movement.hpp"
 #include "kernels/space.hpp"
@@ -28,13 +29,6 @@ struct Table {
     return kAlgorithm;
   }
 };
-
-void add_sources(std::vector<ir::SourceId>& sources, const Node& node) {
-  for (const ir::SourceId source : node.sources) {
-    const auto at = std::lower_bound(sources.begin(), sources.end(), source);
-    if (at == sources.end() || *at != source) sources.insert(at, source);
-  }
-}
 
 }  // namespace
 

@@ -1,0 +1,24 @@
+// What the rewrites and the backends both ask of nodes, and do to them.
+#pragma once
+
+#include <algorithm>
+#include <vector>
+
+#include "ir/graph.hpp"
+
+namespace dunnock::ir {
+
+inline bool is_product(const Op& op) { return std::holds_alternative<Conv>(op) || std::holds_alternative<MatMul>(op); }
+
+/// Whether each result is one of the elements of some operand, each of which has its own place in it.
+inline bool joins(const Op& op) { return std::holds_alternative<Concat>(op) || std::holds_alternative<Pad>(op); }
+
+/// Adds a node's sources to a list that is sorted and has no repeats.
+inline void add_sources(std::vector<SourceId>& sources, const Node& node) {
+  for (const SourceId source : node.sources) {
+    const auto at = std::lower_bound(sources.begin(), sources.end(), source);
+    if (at == sources.end() || *at != source) sources.insert(at, source);
+  }
+}
+
+}  // namespace dunnock::ir
