@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "backend/edges.hpp"
 #include "backend/weights.hpp"
 #include "dunnock/info.hpp"
 #include "dunnock/session.hpp"
@@ -41,8 +42,8 @@ class Program {
   virtual int threads() const { return 1; }
   virtual std::vector<Step> steps() const = 0;
 
-  /// Inputs and outputs are dense, aligned for their elements, and do not overlap. Nothing may touch a byte outside
-  /// them. An output may be an input, a constant, or the same value as another output.
+  /// Inputs and outputs lie as their `Edges` said, are aligned for their elements, and do not overlap. Nothing may
+  /// touch a byte outside them. An output may be an input, a constant, or the same value as another output.
   virtual void run(void* const* inputs, void* const* outputs, const RunContext& context) const = 0;
 };
 
@@ -56,7 +57,7 @@ class Backend {
   virtual std::optional<std::string> refusal(const ir::Graph& graph, const ir::Node& node) const = 0;
   /// The graph has only nodes that it did not refuse. The program must not point into any constant's data, which may
   /// be a mapped file: it keeps its own copies through `weights`.
-  virtual std::unique_ptr<Program> compile(ir::Graph graph, WeightStore& weights) const = 0;
+  virtual std::unique_ptr<Program> compile(ir::Graph graph, const Edges& edges, WeightStore& weights) const = 0;
 };
 
 }  // namespace dunnock::backend

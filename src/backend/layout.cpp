@@ -40,8 +40,9 @@ std::optional<View> relabelled(View view, const ir::Type& from, const ir::Type& 
 
 class Planner {
  public:
-  Planner(const ir::Graph& graph, const std::vector<Cluster>& clusters, const TakesStrides& takes)
+  Planner(const ir::Graph& graph, const Edges& edges, const std::vector<Cluster>& clusters, const TakesStrides& takes)
       : graph_(graph),
+        edges_(edges),
         takes_(takes),
         cluster_of_(graph.nodes().size()),
         homes_(graph.value_count()),
@@ -82,8 +83,13 @@ class Planner {
   const ir::Type& type(ValueId value) const { return graph_.type(value); }
 
   View allocate(ValueId value, Storage::Kind kind = Storage::Kind::arena, int32_t index = 0) {
-    layout_.storages.push_back({kind, index, type(value).bytes()});
-    return {static_cast<int32_t>(layout_.storages.size() - 1), 0, dense_byte_strides(type(value))};
+    const ir::Type& stored = type(value);
+    const Shape strides = kind == Storage::Kind::input    ? edges_.input(index, stored)
+                          : kind == Storage::Kind::output ? edges_.output(index, stored)
+                                                          : dense_byte_strides(stored);
+    const size_t bytes = stored.bytes() == 0 ? 0 : last_offset(stored.shape, strides) + size_of(stored.dtype());
+    layout_.storages.push_back({kind, index, bytes});
+    return {static_cast<int32_t>(layout_.storages.size() - 1), 0, strides};
   }
 
   const View& view_of(ValueId value) {
@@ -279,8 +285,10 @@ class Planner {
     }
     const size_t output =
         std::find(graph_.outputs().begin(), graph_.outputs().end(), result) - graph_.outputs().begin();
-    View whole = output < graph_.outputs().size() ? View{static_cast<int32_t>(graph_.inputs().size() + output)}
-                                                  : allocate(result);
+    const bool is_dense_output =
+        output < graph_.outputs().size() &&
+        same_strides(type(result).shape, edges_.output(output, type(result)), dense_byte_strides(type(result)));
+    View whole = is_dense_output ? View{static_cast<int32_t>(graph_.inputs().size() + output)} : allocate(result);
     whole.strides = dense_byte_strides(type(operand));
     whole.through = {id};
     fill(whole, operand);
@@ -288,6 +296,7 @@ class Planner {
   }
 
   const ir::Graph& graph_;
+  const Edges& edges_;
   const TakesStrides& takes_;
   Layout layout_;  // its storages start with the inputs, and then the outputs
   std::vector<const Cluster*> cluster_of_;
@@ -297,12 +306,9 @@ class Planner {
 
 }  // namespace
 
-Layout lay_out(const ir::Graph& graph, const std::vector<Cluster>& clusters, const TakesStrides& takes) {
-  return Planner(graph, clusters, takes).run();
-}
-
-Shape dense_byte_strides(const ir::Type& type) {
-  return dense_strides(type.shape, static_cast<int64_t>(size_of(type.dtype())));
+Layout lay_out(const ir::Graph& graph, const Edges& edges, const std::vector<Cluster>& clusters,
+               const TakesStrides& takes) {
+  return Planner(graph, edges, clusters, takes).run();
 }
 
 bool same_strides(const Shape& shape, const Shape& a, const Shape& b) {

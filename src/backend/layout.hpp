@@ -7,6 +7,7 @@
 #include <functional>
 #include <vector>
 
+#include "backend/edges.hpp"
 #include "backend/fusion.hpp"
 
 namespace dunnock::backend {
@@ -15,7 +16,7 @@ struct Storage {
   enum class Kind : uint8_t { arena, input, output, constant };
   Kind kind;
   int32_t index;  ///< The position among the inputs or outputs, or the constant's ValueId.
-  size_t bytes;
+  size_t bytes;   ///< Up to the end of its last element, so with any gaps of an input or output.
 };
 
 /// Offsets and strides are in bytes.
@@ -44,9 +45,8 @@ struct Layout {
 /// Whether a cluster can read or write `value` with these strides. Dense ones are always taken.
 using TakesStrides = std::function<bool(const Cluster&, ir::ValueId value, const Shape& strides)>;
 
-Layout lay_out(const ir::Graph& graph, const std::vector<Cluster>& clusters, const TakesStrides& takes);
-
-Shape dense_byte_strides(const ir::Type& type);
+Layout lay_out(const ir::Graph& graph, const Edges& edges, const std::vector<Cluster>& clusters,
+               const TakesStrides& takes);
 
 /// Whether two sets of strides are the same wherever it matters.
 bool same_strides(const Shape& shape, const Shape& a, const Shape& b);

@@ -23,6 +23,13 @@ void simplify(Shape& shape, std::span<Shape> strides, size_t min_rank = 1);
 /// The strides that show the same elements, in the same order, with the shape `to`; if there are any.
 std::optional<Shape> reshape_strides(Shape from, Shape strides, const Shape& to);
 
+/// How far the last element is from the first, in the strides' unit. The shape is not empty.
+inline int64_t last_offset(const Shape& shape, const Shape& strides) {
+  int64_t offset = 0;
+  for (size_t axis = 0; axis < shape.size(); ++axis) offset += (shape[axis] - 1) * strides[axis];
+  return offset;
+}
+
 /// Where the element that is `position`th in row-major order lies.
 inline int64_t offset_of(int64_t position, const Shape& shape, const Shape& strides) {
   int64_t offset = 0;

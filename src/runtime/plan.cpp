@@ -7,22 +7,31 @@
 
 namespace dunnock::runtime {
 
-Plan::Plan(ir::Graph graph, Environment& environment) : environment_(environment) {
+Plan::Plan(ir::Graph graph, Environment& environment, const backend::Edges& edges) : environment_(environment) {
   rewrite::Ledger ledger{environment.max_rewrites};
   graph = legalize(rewrite::optimize(std::move(graph), ledger), environment);
 #ifndef NDEBUG
   graph.verify();
 #endif
   for (Part& part : partition(graph, environment)) segments_.push_back({std::move(part)});
-  const auto compile = [&](Segment& segment, ir::Graph nodes) {
-    segment.program = environment.backends[segment.part.backend]->compile(std::move(nodes), environment.weights);
+  const auto compile = [&](Segment& segment, ir::Graph nodes, const backend::Edges& its_edges) {
+    segment.program =
+        environment.backends[segment.part.backend]->compile(std::move(nodes), its_edges, environment.weights);
   };
   if (segments_.size() == 1) {
-    compile(segments_[0], std::move(graph));
+    compile(segments_[0], std::move(graph), edges);
     arena_bytes_ = segments_[0].program->arena_bytes();
     return;
   }
-  for (Segment& segment : segments_) compile(segment, graph.extract(segment.part.inputs, segment.part.outputs));
+  for (Segment& segment : segments_) {
+    backend::Edges its_edges;
+    for (const ir::ValueId value : segment.part.inputs) {
+      const size_t input = std::ranges::find(graph.inputs(), value) - graph.inputs().begin();
+      its_edges.inputs.push_back(edges.input(input, graph.type(value)));
+    }
+    if (&segment == &segments_.back()) its_edges.outputs = edges.outputs;
+    compile(segment, graph.extract(segment.part.inputs, segment.part.outputs), its_edges);
+  }
   place_tensors(graph);
 }
 

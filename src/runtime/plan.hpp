@@ -10,7 +10,7 @@ namespace dunnock::runtime {
 
 class Plan {
  public:
-  Plan(ir::Graph graph, Environment& environment);
+  Plan(ir::Graph graph, Environment& environment, const backend::Edges& edges = {});
 
   size_t arena_bytes() const { return arena_bytes_; }
 

@@ -46,11 +46,12 @@ class Backend final : public backend::Backend {
     return too_long ? "its sums could overflow 32 bits" : Refusal();
   }
 
-  std::unique_ptr<backend::Program> compile(Graph graph, backend::WeightStore& weights) const override {
+  std::unique_ptr<backend::Program> compile(Graph graph, const backend::Edges& edges,
+                                            backend::WeightStore& weights) const override {
     graph = prepare(std::move(graph), kernels_, overflow_);
     const std::vector<Cluster> clusters = backend::fuse(graph, Fusion(graph));
     backend::Layout layout =
-        backend::lay_out(graph, clusters, [&](const Cluster& cluster, ValueId value, const Shape& strides) {
+        backend::lay_out(graph, edges, clusters, [&](const Cluster& cluster, ValueId value, const Shape& strides) {
           const Node& lead = graph.nodes()[cluster.lead];
           return lowerer_for(lead.op).takes_strides(graph, lead, value, strides);
         });

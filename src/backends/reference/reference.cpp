@@ -1,7 +1,5 @@
 #include "backends/reference/reference.hpp"
 
-#include <algorithm>
-
 #include "backend/arena.hpp"
 #include "base/stopwatch.hpp"
 #include "ir/evaluate.hpp"
@@ -11,16 +9,34 @@ namespace {
 
 using ir::ValueId;
 
+void copy(const ir::Type& type, void* to, Shape to_strides, const void* from, Shape from_strides) {
+  const size_t size = size_of(type.dtype());
+  for (Shape* strides : {&to_strides, &from_strides}) {
+    for (int64_t& stride : *strides) stride /= static_cast<int64_t>(size);
+  }
+  copy_strided(to, to_strides, from, from_strides, type.shape, size);
+}
+
 class Program final : public backend::Program {
  public:
-  Program(ir::Graph graph, backend::WeightStore& weights)
-      : graph_(std::move(graph)), constants_(graph_.value_count()), blocks_(graph_.value_count()) {
+  Program(ir::Graph graph, backend::Edges edges, backend::WeightStore& weights)
+      : graph_(std::move(graph)),
+        edges_(std::move(edges)),
+        constants_(graph_.value_count()),
+        blocks_(graph_.value_count()) {
     int step = 0;
     const auto touch = [&](ValueId value) {
-      blocks_[value].bytes = graph_.producer(value) == ir::kNone ? 0 : graph_.type(value).bytes();
+      if (graph_.producer(value) != ir::kNone) blocks_[value].bytes = graph_.type(value).bytes();
       blocks_[value].touch(step);
       if (graph_.constant(value)) constants_[value] = weights.copy_of(graph_, value);
     };
+    for (size_t i = 0; i < graph_.inputs().size(); ++i) {
+      const ValueId input = graph_.inputs()[i];
+      const ir::Type& type = graph_.type(input);
+      // The evaluations take only dense arrays.
+      if (edges_.input(i, type) != backend::dense_byte_strides(type)) blocks_[input].bytes = type.bytes();
+      touch(input);
+    }
     for (const ir::Node& node : graph_.nodes()) {
       for (const ValueId input : node.inputs) touch(input);
       for (int i = 0; i < node.output_count; ++i) touch(node.output + i);
@@ -51,7 +67,15 @@ class Program final : public backend::Program {
       data[value] =
           constants_[value] ? const_cast<void*>(constants_[value].get()) : context.arena + blocks_[value].offset;
     }
-    for (const ValueId input : graph_.inputs()) data[input] = *inputs++;
+    for (size_t i = 0; i < graph_.inputs().size(); ++i) {
+      const ValueId input = graph_.inputs()[i];
+      const ir::Type& type = graph_.type(input);
+      if (blocks_[input].bytes == 0) {
+        data[input] = inputs[i];
+      } else {
+        copy(type, data[input], backend::dense_byte_strides(type), inputs[i], edges_.input(i, type));
+      }
+    }
     double* seconds = context.seconds;
     for (const ir::Node& node : graph_.nodes()) {
       const Stopwatch stopwatch(seconds ? seconds++ : nullptr);
@@ -63,13 +87,15 @@ class Program final : public backend::Program {
       }
       ir::evaluate(node.op, operands, results);
     }
-    for (const ValueId output : graph_.outputs()) {
-      std::copy_n(static_cast<const char*>(data[output]), graph_.type(output).bytes(), static_cast<char*>(*outputs++));
+    for (size_t i = 0; i < graph_.outputs().size(); ++i) {
+      const ir::Type& type = graph_.type(graph_.outputs()[i]);
+      copy(type, outputs[i], edges_.output(i, type), data[graph_.outputs()[i]], backend::dense_byte_strides(type));
     }
   }
 
  private:
   ir::Graph graph_;
+  backend::Edges edges_;
   std::vector<backend::WeightStore::Handle> constants_;
   std::vector<backend::Block> blocks_;
   size_t arena_bytes_ = 0;
@@ -84,8 +110,9 @@ class Backend final : public backend::Backend {
     return {};
   }
 
-  std::unique_ptr<backend::Program> compile(ir::Graph graph, backend::WeightStore& weights) const override {
-    return std::make_unique<Program>(std::move(graph), weights);
+  std::unique_ptr<backend::Program> compile(ir::Graph graph, const backend::Edges& edges,
+                                            backend::WeightStore& weights) const override {
+    return std::make_unique<Program>(std::move(graph), edges, weights);
   }
 };
 
