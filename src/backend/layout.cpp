@@ -306,6 +306,11 @@ class Planner {
 
 }  // namespace
 
+const View& Placement::view(const ir::Graph& graph, ValueId value) const {
+  const size_t read = std::ranges::find(cluster->reads, value) - cluster->reads.begin();
+  return read < reads.size() ? reads[read] : results.at(value - graph.nodes()[cluster->nodes.back()].output);
+}
+
 Layout lay_out(const ir::Graph& graph, const Edges& edges, const std::vector<Cluster>& clusters,
                const TakesStrides& takes) {
   return Planner(graph, edges, clusters, takes).run();

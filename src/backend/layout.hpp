@@ -35,6 +35,9 @@ struct Placement {
   const Cluster* cluster = nullptr;
   std::vector<View> reads, results;
   ir::Type copied{};
+
+  /// Of a value that the cluster reads or gives.
+  const View& view(const ir::Graph& graph, ir::ValueId value) const;
 };
 
 struct Layout {

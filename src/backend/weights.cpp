@@ -16,8 +16,8 @@ WeightStore::Handle WeightStore::get(const Digest& digest, const std::function<H
   return made;
 }
 
-WeightStore::Handle WeightStore::copy_of(const ir::Graph& graph, ir::ValueId constant) {
-  return get(graph.constant(constant)->digest(), [&] { return hold(graph.constant(constant)->copy()); });
+WeightStore::Handle WeightStore::copy_of(const ir::Constant& constant) {
+  return get(constant.digest(), [&] { return hold(constant.copy()); });
 }
 
 }  // namespace dunnock::backend

@@ -20,7 +20,8 @@ class WeightStore {
   Handle get(const Digest& digest, const std::function<Handle()>& make);
 
   /// A copy of a constant's data.
-  Handle copy_of(const ir::Graph& graph, ir::ValueId constant);
+  Handle copy_of(const ir::Constant& constant);
+  Handle copy_of(const ir::Graph& graph, ir::ValueId constant) { return copy_of(*graph.constant(constant)); }
 
   /// The tensor's data, which keeps the tensor alive.
   static Handle hold(const Tensor& tensor) { return {tensor.owner(), tensor.data()}; }

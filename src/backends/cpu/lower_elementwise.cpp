@@ -1,7 +1,7 @@
 // Chains of elementwise nodes, as programs or as tables.
 #include <algorithm>
-#include <numeric>
 
+#include "backend/tables.hpp"
 #include "backends/cpu/lowering.hpp"
 #include "base/strided.hpp"
 #include "ir/evaluate.hpp"
@@ -9,8 +9,6 @@
 
 namespace dunnock::cpu {
 namespace {
-
-using Table = std::array<uint8_t, 256>;
 
 /// Below this many elements, gathering along any stride costs less than a copy step would.
 constexpr int64_t kFewElements = 2048;
@@ -70,28 +68,10 @@ std::optional<ValueId> table_input(const Lowering& lowering) {
   return input;
 }
 
-/// Puts every byte through the cluster, as constants in a graph of their own.
 void lower_table(Lowering& lowering, ValueId input) {
   const Graph& graph = lowering.graph;
-  static const ir::ConstantPtr kEveryByte = [] {
-    Table bytes;
-    std::iota(bytes.begin(), bytes.end(), 0);
-    return ir::Constant::of(Tensor(bytes.data(), {256}));
-  }();
-  Graph folded;
-  std::vector<std::pair<ValueId, ir::Value>> values;
-  for (const ValueId value : lowering.cluster().reads) {
-    values.emplace_back(value, folded.add_constant({graph.type(value).element, {value == input ? 256 : 1}},
-                                                   value == input ? kEveryByte : graph.constant(value)));
-  }
-  for (const ir::NodeId id : lowering.cluster().nodes) {
-    const Node& node = graph.nodes()[id];
-    ir::Values operands;
-    for (const ValueId operand : node.inputs)
-      operands.push_back(std::ranges::find(values, operand, &std::pair<ValueId, ir::Value>::first)->second);
-    values.emplace_back(node.output, folded.add(node.op, operands, graph.type(node.output).element));
-  }
-  backend::WeightStore::Handle table = lowering.weights.copy_of(folded, values.back().second.id());
+  backend::WeightStore::Handle table =
+      lowering.weights.copy_of(*backend::tabulate(graph, lowering.cluster().nodes, input));
   const ValueId result = lowering.result();
   lowering.add_step(kernels::make_look_up(lowering.kernels, graph.type(result).shape, lowering.view(result).strides,
                                           lowering.view(input).strides),

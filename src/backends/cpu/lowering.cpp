@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "backend/report.hpp"
 #include "base/strided.hpp"
-#include "ir/nodes.hpp"
 #include "ir/quantized.hpp"
 #include "kernels/movement.hpp"
 #include "kernels/space.hpp"
@@ -49,18 +49,10 @@ void Lowering::lower_copy() {
   const ir::Type& type = placement_->copied;
   const View& to = placement_->results[0];
   const View& from = placement_->reads[0];
-  Step step{kernels::make_copy(type.shape, to.strides, from.strides, size_of(type.dtype())), {bind(to), bind(from)}};
-  step.report.info = {.kind = "copy",
-                      .output = text("{} {}", type.dtype(), type.shape),
-                      .bytes = 2 * static_cast<int64_t>(type.bytes())};
-  note_aliases(step.report);
-  add(std::move(step));
-}
-
-const View& Lowering::view(ValueId value) const {
-  const std::vector<ValueId>& reads = cluster().reads;
-  const size_t read = std::find(reads.begin(), reads.end(), value) - reads.begin();
-  return read < reads.size() ? placement_->reads[read] : placement_->results.at(value - result());
+  add({kernels::make_copy(type.shape, to.strides, from.strides, size_of(type.dtype())),
+       {bind(to), bind(from)},
+       1,
+       backend::describe(graph, *placement_)});
 }
 
 Binding Lowering::bind(ValueId value) { return bind(view(value)); }
@@ -85,30 +77,9 @@ Binding Lowering::add_temporary(size_t bytes) {
   return binding;
 }
 
-void Lowering::note_aliases(backend::Step& report) const {
-  for (const auto* views : {&placement_->reads, &placement_->results}) {
-    for (const View& view : *views) {
-      for (const ir::NodeId id : view.through) {
-        add_sources(report.sources, graph.nodes()[id]);
-        if (placement_->cluster) report.info.aliases.push_back(ir::name_of(graph.nodes()[id].op));
-      }
-    }
-  }
-}
-
 void Lowering::add_step(std::unique_ptr<kernels::Operator> op, std::vector<Binding> operands, size_t results) {
-  Step step{std::move(op), std::move(operands), results, backend::describe(graph, lead())};
-  const ir::Type& type = graph.type(result());
-  StepInfo& info = step.report.info;
-  info.bytes = static_cast<int64_t>(type.bytes());
-  for (const ValueId value : cluster().reads) info.bytes += static_cast<int64_t>(graph.type(value).bytes());
-  for (const ir::NodeId id : cluster().nodes) {
-    add_sources(step.report.sources, graph.nodes()[id]);
-    if (id != cluster().lead && cluster().lead != cluster().nodes.back())
-      step.op->name += " + " + ir::name_of(graph.nodes()[id].op);
-  }
-  note_aliases(step.report);
-  add(std::move(step));
+  op->name += backend::epilogue_names(graph, cluster());
+  add({std::move(op), std::move(operands), results, backend::describe(graph, *placement_)});
 }
 
 void Lowering::add_preparation(std::unique_ptr<kernels::Operator> op, std::vector<Binding> operands) {

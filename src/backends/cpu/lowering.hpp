@@ -40,7 +40,7 @@ class Lowering {
   const Node& lead() const { return graph.nodes()[cluster().lead]; }
   ValueId result() const { return graph.nodes()[cluster().nodes.back()].output; }
   /// Of a value that the cluster reads or gives.
-  const View& view(ValueId value) const;
+  const View& view(ValueId value) const { return placement_->view(graph, value); }
   Binding bind(ValueId value);
   Binding add_constant(backend::WeightStore::Handle data);
   Binding add_temporary(size_t bytes);
@@ -53,7 +53,6 @@ class Lowering {
   Binding bind(const View& view);
   void add(Step step);
   void lower_copy();
-  void note_aliases(backend::Step& report) const;
 
   Steps steps_;
   const Placement* placement_ = nullptr;
