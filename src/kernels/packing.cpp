@@ -130,6 +130,7 @@ DepthwisePacking::DepthwisePacking(const Kernels& kernels, Arithmetic arithmetic
                                    const std::array<Window, 2>& window, bool halved)
     : arithmetic_(arithmetic),
       lanes_(kernels.lanes),
+      block_channels_(kernels.block_vectors * lanes_),
       channels_(channels),
       rows_(window[0].size),
       columns_(window[1].size),
@@ -143,40 +144,45 @@ bool DepthwisePacking::uses(int64_t set, int64_t group) const {
   return set * stride_ < (group + 1) * size && set * stride_ + rows_ > group * size;
 }
 
-int64_t DepthwisePacking::bytes() const { return ceil_div(channels_, lanes_) * block_bytes(); }
-
 void DepthwisePacking::pack(const Weights& weights, const ChannelData& data, std::byte* packed) const {
   const int64_t group = group_of(arithmetic_);
-  const int64_t vector_bytes = lanes_ * kLaneBytes;
-  // Where each tap goes in a channel's lane of its block, for each set.
-  std::vector<int64_t> places;
-  for (int64_t set = 0; set < sets_; ++set) {
-    for (int64_t tap = 0; tap < rows_ * columns_; ++tap) {
-      const int64_t row = set * stride_ + tap / columns_;
-      places.push_back(offset_of(set, row / group, 0) + tap % columns_ * vector_bytes +
-                       row % group * (kLaneBytes / group));
-    }
-  }
   std::memset(packed, 0, bytes());
-  for (int64_t channel = 0; channel < channels_; ++channel) {
-    std::byte* lane = packed + channel / lanes_ * block_bytes() + channel % lanes_ * kLaneBytes;
-    const int32_t zero_point = entry(data.weight_zero_points, channel);
-    uint32_t sum = 0;
+  std::vector<int32_t> values(block_channels_);  // of one tap: the bits of floats, or integers less their zero point
+  std::vector<uint32_t> sums(block_channels_);
+  for (int64_t first = 0; first < channels_; first += block_channels_) {
+    const int64_t count = std::min(block_channels_, channels_ - first);
+    const int64_t array_bytes = round_up(count, lanes_) * kLaneBytes;
+    std::byte* const head = packed + first * channel_bytes();
+    std::ranges::fill(sums, 0);
+    int32_t remainders = 0;
     for (int64_t tap = 0; tap < rows_ * columns_; ++tap) {
-      const std::byte* from = weights.data + channel * weights.channel_stride + tap * weights.k_stride;
-      int32_t value = 0;
-      if (arithmetic_ != Arithmetic::floats)
-        with_integer(weights.dtype, [&]<class T>(T) { value = read<T>(from) - zero_point; });
-      sum += value;
+      const auto fetch = [&]<class T>(T) {
+        const std::byte* from = weights.data + first * weights.channel_stride + tap * weights.k_stride;
+        for (int64_t i = 0; i < count; ++i)
+          sums[i] += values[i] = read<T>(from + i * weights.channel_stride) - entry(data.weight_zero_points, first + i);
+      };
+      arithmetic_ == Arithmetic::floats ? fetch(int32_t{}) : with_integer(weights.dtype, fetch);
       for (int64_t set = 0; set < sets_; ++set) {
-        std::byte* to = lane + places[set * rows_ * columns_ + tap];
-        if (arithmetic_ == Arithmetic::floats) write(to, read<float>(from));
-        if (arithmetic_ == Arithmetic::words) write(to, static_cast<int16_t>(value));
-        if (arithmetic_ == Arithmetic::bytes) write(to, static_cast<int8_t>(halves_ == 2 ? value / 2 : value));
-        if (halves_ == 2) write(to + columns_ * vector_bytes, static_cast<int8_t>(value - value / 2));
+        const int64_t row = set * stride_ + tap / columns_;
+        const auto put = [&](int64_t half, auto part_of) {
+          std::byte* to = head + (kHeadArrays + first_tap(set, row / group, half) + tap % columns_) * array_bytes +
+                          row % group * (kLaneBytes / group);
+          for (int64_t i = 0; i < count; ++i) write(to + i * kLaneBytes, part_of(values[i]));
+        };
+        const auto nearest = [](int32_t value) { return static_cast<int8_t>(std::clamp(value, -128, 127)); };
+        if (arithmetic_ == Arithmetic::floats) put(0, [](int32_t bits) { return bits; });
+        if (arithmetic_ == Arithmetic::words) put(0, [](int32_t value) { return static_cast<int16_t>(value); });
+        if (arithmetic_ == Arithmetic::bytes) put(0, nearest);
+        if (halves_ == 1) continue;
+        put(1, [&](int32_t value) {
+          remainders |= value - nearest(value);
+          return static_cast<int8_t>(value - nearest(value));
+        });
       }
     }
-    write_head(lane, vector_bytes, weights, data, channel, static_cast<int32_t>(sum));
+    write(packed + flags_offset() + first / block_channels_, remainders != 0);
+    for (int64_t i = 0; i < count; ++i)
+      write_head(head + i * kLaneBytes, array_bytes, weights, data, first + i, static_cast<int32_t>(sums[i]));
   }
 }
 

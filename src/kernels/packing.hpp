@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "base/numbers.hpp"
 #include "kernels/operator.hpp"
 
 namespace dunnock::kernels {
@@ -67,7 +68,8 @@ class GemmPacking {
 /// The weights of a depthwise convolution, in blocks as DepthwiseCall has them. K is [row][column] of the window.
 ///
 /// A lane covers a group of rows. If the last group has rows to spare, several output rows share the same staged
-/// groups, each with its own set of weights. Weights that need nine bits are the sum of two halves that need eight.
+/// groups, each with its own set of weights. A weight that needs nine bits is the sum of the nearest int8 and a
+/// remainder. Few blocks have any, and flags after the last block say which.
 class DepthwisePacking {
  public:
   DepthwisePacking(const Kernels& kernels, Arithmetic arithmetic, int64_t channels, const std::array<Window, 2>& window,
@@ -79,20 +81,26 @@ class DepthwisePacking {
   int64_t halves() const { return halves_; }
   /// Whether any row of the window falls in this group, for this set.
   bool uses(int64_t set, int64_t group) const;
-  /// Where in a block the first column of that is.
-  int64_t offset_of(int64_t set, int64_t group, int64_t half) const {
-    return (kHeadArrays + ((set * groups_ + group) * halves_ + half) * columns_) * lanes_ * kLaneBytes;
+  /// Where among a block's taps the first column of that is. Half 1 is the remainders.
+  int64_t first_tap(int64_t set, int64_t group, int64_t half) const {
+    return ((set * groups_ + group) * halves_ + half) * columns_;
   }
-  int64_t block_bytes() const { return offset_of(sets_, 0, 0); }
-  int64_t bytes() const;
+  int64_t block_channels() const { return block_channels_; }
+  int64_t block_bytes() const { return block_channels_ * channel_bytes(); }
+  int64_t flags_offset() const { return round_up(channels_, lanes_) * channel_bytes(); }
+  int64_t bytes() const { return flags_offset() + ceil_div(channels_, block_channels_); }
 
   void pack(const Weights& weights, const ChannelData& data, std::byte* packed) const;
 
-  auto fields() const { return std::tie(arithmetic_, lanes_, channels_, rows_, columns_, stride_, sets_, halves_); }
+  auto fields() const {
+    return std::tie(arithmetic_, lanes_, block_channels_, channels_, rows_, columns_, stride_, sets_, halves_);
+  }
 
  private:
+  int64_t channel_bytes() const { return (kHeadArrays + first_tap(sets_, 0, 0)) * kLaneBytes; }
+
   Arithmetic arithmetic_;
-  int64_t lanes_, channels_, rows_, columns_, stride_, groups_, sets_, halves_;
+  int64_t lanes_, block_channels_, channels_, rows_, columns_, stride_, groups_, sets_, halves_;
 };
 
 /// (packed, weights, optional bias): packs the matrices of a dense product one after another. It is an operator so

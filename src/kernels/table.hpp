@@ -80,35 +80,53 @@ struct GemmCall {
 
 /// One line of input that a depthwise window reads: `taps` neighbouring columns, the first at `shift`.
 struct DepthwiseLine {
-  uintptr_t data;  ///< The address of that column, which may lie before the row.
+  uintptr_t data;  ///< Where that column is, from the call's `origin`. It may lie before the row.
   int64_t shift;
-  int64_t weights;  ///< Where in a block of weights its first tap is.
+  int32_t taps;       ///< 3 or 5 at a stride of 1 or 2, or 1 at any.
+  int32_t first_tap;  ///< Among the weights of a block.
 };
 
-/// Part of one output row of a depthwise convolution. Input is in lanes: floats, or staged groups of rows.
+/// One output row. Its lines from `remainders` on are only for the blocks of weights that have remainders.
+struct DepthwiseRow {
+  const DepthwiseLine *lines, *remainders, *end;
+  std::byte* result;  ///< At channel 0, as is `residual`.
+  const std::byte* residual;
+};
+
+/// The same columns of a few output rows of a depthwise convolution. Input is in lanes: floats, or staged groups of
+/// rows. It is read in whole vectors of channels.
 ///
-/// Output x reads columns `x * stride + shift + tap` of each line. Those outside [0, columns) count as zero.
-/// Weights come in blocks of `lanes` channels, `block_bytes` apart: the head arrays, then the taps.
-/// It reads whole vectors of channels.
+/// Output x reads columns `x * stride + shift + tap` of each line. Floats outside [0, columns) count as zero.
+/// Weights come in blocks, `block_bytes` apart, that are laid out like panels: the head arrays, then the taps.
 struct DepthwiseCall {
-  const DepthwiseLine* lines;
-  int64_t line_count, taps, stride;
+  uintptr_t origin;
+  const DepthwiseRow* rows;
+  int64_t row_count, stride;
   int64_t columns, column_step;
   int64_t outputs;
+  int64_t first_inside, end_inside;  ///< The outputs that read no column outside.
   const std::byte* weights;
   int64_t block_bytes;
-  int64_t first_channel, channels;  ///< The lines point at the first channel. The result and residual point at 0.
-  std::byte* result;
-  const std::byte* residual;
+  const std::byte* has_remainders;  ///< Null, or a flag for each block.
+  int64_t first_channel, channels;  ///< The lines and the weights point at the first channel.
   const OutputStage* stage;
+};
+
+/// Lane i of the result gets element i of each of a group of rows. Lanes of `padding` go before and after them.
+/// It may write four vectors more.
+struct InterleaveCall {
+  const std::byte* rows[kLaneBytes];
+  DType dtype;
+  int64_t count, before, after;
+  uint32_t padding;
+  std::byte* lanes;
 };
 
 /// The kernels that multiply, for one arithmetic.
 struct Products {
   void (*gemm)(const GemmCall&) = nullptr;
   void (*depthwise)(const DepthwiseCall&) = nullptr;
-  /// Lane i of `lanes` gets element i of each of a group of rows, which hold `dtype`.
-  void (*interleave)(const std::byte* const* rows, DType dtype, int64_t count, std::byte* lanes) = nullptr;
+  void (*interleave)(const InterleaveCall&) = nullptr;
 };
 
 constexpr int64_t kMostWinogradSide = 6;
@@ -194,8 +212,8 @@ struct ColumnTap {
 struct Kernels {
   const char* name = nullptr;
   int64_t lanes = 1;
-  /// The most vectors of channels in a panel of weights.
-  int64_t panel_vectors = 1;
+  /// The most vectors of channels in a panel of weights, and in a block of depthwise ones.
+  int64_t panel_vectors = 1, block_vectors = 1;
   /// The type that kernels take and give quantized bytes in: the one that the level's byte products need.
   DType byte_type = DType::u8;
   /// Multiply-accumulates in a nanosecond, roughly, for floats. It only steers how work is shared out.

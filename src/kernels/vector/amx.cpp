@@ -42,7 +42,8 @@ DUNNOCK_INLINE void finish_rows(const GemmCall& call, const I* sums, int64_t pix
     tile[r][v] = sums[r * kPanelVectors + v];
     if (call.pixel_terms != nullptr) tile[r][v] += splat(call.pixel_terms[pixel + r]);
   });
-  store_tile(tile, target_of(call, call.panel + kVectors * kVectorBytes, pixel, call.first_channel, call.channels));
+  store_tile(tile, target_of(*call.stage, call, call.panel + kVectors * kVectorBytes, pixel, call.first_channel,
+                             call.channels));
 }
 
 template <int kVectors>

@@ -9,116 +9,153 @@
 namespace dunnock::kernels::DUNNOCK_LEVEL {
 namespace {
 
-/// The tiles of kOutputs neighbouring outputs from `first` up to `end`, for all the channels. Each input column is
-/// loaded once for all the taps that read it. A last tile that is too wide reaches back, and does some outputs again.
-template <Arithmetic kArithmetic, int kOutputs, int kTaps, int kStride, bool kAtEdge>
-[[gnu::noinline]] void depthwise_tiles(const DepthwiseCall& shared, int64_t first, int64_t end) {
+/// A tile keeps its sums and one line's weights in registers.
+constexpr int kBlockVectors = kPanelVectors / 2;
+
+/// Adds one line. Each column is loaded once for all the taps that read it, unless its bit is set in `outside`.
+template <Arithmetic kArithmetic, int kTaps, int kStride, class V, int kOutputs, int kVectors>
+DUNNOCK_INLINE void add_line(V (&sums)[kOutputs][kVectors], uintptr_t data, int64_t step, const std::byte* weights,
+                             uint32_t outside) {
   using D = Dot<kArithmetic>;
   using Lane = typename D::Lane;
-  constexpr int kColumns = (kOutputs - 1) * kStride + kTaps;
-  const DepthwiseCall call = shared;                     // a copy, which the stores cannot change
-  const int64_t spacing = kTaps == 1 ? call.stride : 1;  // a single tap serves any stride
-  const int64_t step = call.column_step * spacing;
-  const DepthwiseLine* const lines_end = call.lines + call.line_count;
-  const int64_t result_step = kLanes * size_of_result(*call.stage);
-  for (int64_t next = first; next < end; next += kOutputs) {
-    const int64_t output = least(next, call.outputs - kOutputs);
-    const std::byte* block = call.weights;
-    Target target = target_of(call, nullptr, output, call.first_channel, call.channels);
-    for (int64_t offset = output * call.stride * call.column_step; target.channels > 0; offset += kVectorBytes) {
-      typename D::V sums[kOutputs][1];
-      for_tile<kOutputs, 1>([&](int x, int) DUNNOCK_LAMBDA { sums[x][0] = load<Lane>(block); });
-      for (const DepthwiseLine* line = call.lines; line != lines_end; ++line) {
-        const int64_t column = output * call.stride + line->shift;
-        uintptr_t data = line->data + offset;
-        typename D::V x[kColumns];
-        DUNNOCK_UNROLL
-        for (int i = 0; i < kColumns; ++i, data = running(data + step)) {
-          const bool outside =
-              kAtEdge && static_cast<uint64_t>(column + i * spacing) >= static_cast<uint64_t>(call.columns);
-          const auto* from = reinterpret_cast<const void*>(data);  // NOLINT(performance-no-int-to-ptr)
-          x[i] = __builtin_expect(outside, 0) ? splat(Lane{0}) : in_register(load<Lane>(from));
-        }
-        // A tap at a time, so that no product waits for the one before it.
-        for_tile<kTaps, kOutputs>([&](int tap, int at) DUNNOCK_LAMBDA {
-          sums[at][0] =
-              D::add(sums[at][0], x[at * kStride + tap], load<Lane>(block + line->weights + tap * kVectorBytes));
-        });
+  V w[kTaps][kVectors];
+  for_tile<kTaps, kVectors>([&](int tap, int v) DUNNOCK_LAMBDA {
+    w[tap][v] = in_register(load<Lane>(weights + (tap * kVectors + v) * kVectorBytes));
+  });
+  DUNNOCK_UNROLL
+  for (int column = 0; column < (kOutputs - 1) * kStride + kTaps; ++column, data = running(data + step)) {
+    if constexpr (kArithmetic == Arithmetic::floats) {
+      asm volatile("" : "+r"(outside));  // or the compiler takes all the bits apart first, and spills them
+      if (__builtin_expect((outside & 1U << column) != 0, 0)) continue;
+    }
+    DUNNOCK_UNROLL
+    for (int v = 0; v < kVectors; ++v) {
+      // NOLINTNEXTLINE(performance-no-int-to-ptr)
+      const V x = in_register(load<Lane>(reinterpret_cast<const void*>(data + v * kVectorBytes)));
+      DUNNOCK_UNROLL
+      for (int tap = 0; tap < kTaps; ++tap) {
+        const int output = (column - tap) / kStride;
+        if (column >= tap && (column - tap) % kStride == 0 && output < kOutputs)
+          sums[output][v] = D::add(sums[output][v], x, w[tap][v]);
       }
-      target.factors = block + kVectorBytes;
-      store_tile(sums, target);
-      block += call.block_bytes;
-      target.result += result_step;
-      if (target.residual_channels > 0) target.residual += result_step;
-      target.channels -= kLanes;
-      target.residual_channels -= kLanes;
     }
   }
 }
 
-template <Arithmetic kArithmetic, int kOutputs, int kTaps, int kStride>
-void depthwise_row(const DepthwiseCall& call) {
-  int64_t first = 0;
-  int64_t end = call.outputs;
-  if constexpr (kArithmetic == Arithmetic::floats) {  // staged rows have their padding
-    if (call.line_count > 0) {
-      // The lines go from left to right within each row of the window.
-      while (first < end && least(first, end - kOutputs) * call.stride + call.lines[0].shift < 0) first += kOutputs;
-      const int64_t reach = call.lines[call.line_count - 1].shift + kTaps;
-      while (end > first && (end - 1) * call.stride + reach > call.columns) end = (end - 1) / kOutputs * kOutputs;
+/// A bit for each column, from `first` on and `spacing` apart, that lies outside [0, columns).
+DUNNOCK_INLINE uint32_t columns_outside(int64_t first, int64_t spacing, int64_t columns) {
+  const auto before = [&](int64_t limit) {
+    const int64_t distance = most(limit - first, 0);
+    return (1U << least(spacing == 1 ? distance : (distance + spacing - 1) / spacing, 31)) - 1;
+  };
+  return before(0) | ~before(columns);
+}
+
+/// The tiles of kOutputs neighbouring outputs for channels [first, end) of the call. The rows are the innermost loop,
+/// so that what they share is still in the first-level cache. A last tile that is too wide reaches back, and does some
+/// outputs again.
+template <Arithmetic kArithmetic, int kOutputs, int kVectors>
+[[gnu::noinline]] void depthwise_tiles(const DepthwiseCall& shared, int64_t first, int64_t end) {
+  using D = Dot<kArithmetic>;
+  constexpr int64_t kArrayBytes = kVectors * kVectorBytes;
+  const DepthwiseCall call = shared;  // a copy, which the stores cannot change
+  for (int64_t next = 0; next < call.outputs; next += kOutputs) {
+    const int64_t output = least(next, call.outputs - kOutputs);
+    const bool at_edge =  // staged rows have their padding
+        kArithmetic == Arithmetic::floats && (output < call.first_inside || output + kOutputs > call.end_inside);
+    for (int64_t channel = first; channel < end; channel += kVectors * kLanes) {
+      const int64_t index = static_cast<uint64_t>(channel) / (kBlockVectors * kLanes);
+      const std::byte* const block = call.weights + index * call.block_bytes;
+      const bool remainders = kArithmetic == Arithmetic::bytes && call.has_remainders != nullptr &&
+                              call.has_remainders[index] != std::byte{0};
+      const uintptr_t origin = call.origin + output * call.stride * call.column_step + channel * kLaneBytes;
+      for (const DepthwiseRow* row = call.rows; row != call.rows + call.row_count; ++row) {
+        typename D::V sums[kOutputs][kVectors];
+        for_tile<kOutputs, kVectors>(
+            [&](int x, int v) DUNNOCK_LAMBDA { sums[x][v] = load<typename D::Lane>(block + v * kVectorBytes); });
+        const DepthwiseLine* const last = remainders ? row->end : row->remainders;
+        for (const DepthwiseLine* line = row->lines; line != last; ++line) {
+          const auto add = [&]<int kTaps, int kStride>(int64_t spacing) DUNNOCK_LAMBDA {
+            add_line<kArithmetic, kTaps, kStride>(
+                sums, origin + line->data, call.column_step * spacing,
+                block + (kHeadArrays + line->first_tap) * kArrayBytes,
+                at_edge ? columns_outside(output * call.stride + line->shift, spacing, call.columns) : 0);
+          };
+          if (__builtin_expect(line->taps == 3, 1)) {
+            kOutputs == 1 || call.stride == 1 ? add.template operator()<3, 1>(1) : add.template operator()<3, 2>(1);
+          } else if (line->taps == 5) {
+            kOutputs == 1 || call.stride == 1 ? add.template operator()<5, 1>(1) : add.template operator()<5, 2>(1);
+          } else {
+            add.template operator()<1, 1>(call.stride);
+          }
+        }
+        store_tile(sums, target_of(*call.stage, *row, block + kArrayBytes, output, call.first_channel + channel,
+                                   call.channels - channel));
+      }
     }
-    if (first > 0) depthwise_tiles<kArithmetic, kOutputs, kTaps, kStride, true>(call, 0, first);
   }
-  if (first < end) depthwise_tiles<kArithmetic, kOutputs, kTaps, kStride, false>(call, first, end);
-  if constexpr (kArithmetic == Arithmetic::floats) {
-    if (end < call.outputs) depthwise_tiles<kArithmetic, kOutputs, kTaps, kStride, true>(call, end, call.outputs);
-  }
+}
+
+template <Arithmetic kArithmetic, int kOutputs>
+void depthwise_blocks(const DepthwiseCall& call) {
+  constexpr int64_t kBlockChannels = kBlockVectors * kLanes;
+  const int64_t wide = (call.channels + kLanes - 1) / kBlockChannels * kBlockChannels;
+  if (wide > 0) depthwise_tiles<kArithmetic, kOutputs, kBlockVectors>(call, 0, wide);
+  if (wide < call.channels) depthwise_tiles<kArithmetic, kOutputs, 1>(call, wide, call.channels);
 }
 
 /// With the width of tile that wastes least.
-template <Arithmetic kArithmetic, int kTaps, int kStride>
-void depthwise_row(const DepthwiseCall& call) {
-  const auto cost = [&](int64_t width) { return (call.outputs + width - 1) / width * (width + 2); };
-  if (call.outputs < 4) return depthwise_row<kArithmetic, 1, kTaps, kStride>(call);
-  if (call.outputs < 7 || cost(4) < least(cost(7), cost(8))) return depthwise_row<kArithmetic, 4, kTaps, kStride>(call);
-  if (call.outputs < 8 || cost(7) < cost(8)) return depthwise_row<kArithmetic, 7, kTaps, kStride>(call);
-  depthwise_row<kArithmetic, 8, kTaps, kStride>(call);
-}
-
-/// It takes 3 or 5 taps at a stride of 1 or 2, or one tap at any.
 template <Arithmetic kArithmetic>
 void depthwise(const DepthwiseCall& call) {
-  if (call.taps == 3)
-    return (call.stride == 1 ? depthwise_row<kArithmetic, 3, 1> : depthwise_row<kArithmetic, 3, 2>)(call);
-  if (call.taps == 5)
-    return (call.stride == 1 ? depthwise_row<kArithmetic, 5, 1> : depthwise_row<kArithmetic, 5, 2>)(call);
-  depthwise_row<kArithmetic, 1, 1>(call);
+  const auto cost = [&](int64_t width) {
+    return width > call.outputs ? INT64_MAX : (call.outputs + width - 1) / width * (width + 2);
+  };
+  if (call.outputs < 3) return depthwise_blocks<kArithmetic, 1>(call);
+  if constexpr (kLanes > 1) {
+    const int64_t best = least(least(cost(8), cost(7)), least(cost(5), cost(3)));
+    if (cost(8) == best) return depthwise_blocks<kArithmetic, 8>(call);
+    if (cost(7) == best) return depthwise_blocks<kArithmetic, 7>(call);
+    if (cost(5) == best) return depthwise_blocks<kArithmetic, 5>(call);
+  }
+  depthwise_blocks<kArithmetic, 3>(call);
 }
 
-inline void interleave_one(const std::byte* const* rows, DType /*dtype*/, int64_t count, std::byte* lanes) {
-  std::memcpy(lanes, rows[0], count * kLaneBytes);
+/// `between(to)` writes the lanes between the padding.
+template <class Between>
+DUNNOCK_INLINE void with_padding(const InterleaveCall& call, Between between) {
+  const I padding = splat(static_cast<int32_t>(call.padding));
+  const auto pad = [&](std::byte* to, int64_t count) DUNNOCK_LAMBDA {
+    for (int64_t i = 0; i < count; i += kLanes) store<int32_t>(padding, running(to + i * kLaneBytes));
+  };
+  pad(call.lanes, call.before);
+  between(call.lanes + call.before * kLaneBytes);
+  pad(call.lanes + (call.before + call.count) * kLaneBytes, call.after);
 }
 
-/// Writes whole vectors.
-inline void interleave_words(const std::byte* const* rows, DType dtype, int64_t count, std::byte* lanes) {
-  const std::byte* const low = rows[0];
-  const std::byte* const high = rows[1];
-  const auto from = [&]<class T>(T) DUNNOCK_LAMBDA {
-    for_each_vector(count, [&](int64_t i, auto some) DUNNOCK_LAMBDA {
+inline void interleave_one(const InterleaveCall& call) {
+  with_padding(call, [&](std::byte* lanes) { std::memcpy(lanes, call.rows[0], call.count * kLaneBytes); });
+}
+
+inline void interleave_words(const InterleaveCall& call) {
+  const std::byte* const low = call.rows[0];
+  const std::byte* const high = call.rows[1];
+  const auto from = [&]<class T>(T, std::byte* lanes) DUNNOCK_LAMBDA {
+    for_each_vector(call.count, [&](int64_t i, auto some) DUNNOCK_LAMBDA {
       const I first = load<T>(low + i * sizeof(T), some);
       const I halves = (std::is_signed_v<T> ? first & splat(0xFFFF) : first) |
                        hn::ShiftLeft<16>(load<T>(high + i * sizeof(T), some));
       store<int32_t>(halves, lanes + i * kLaneBytes);
     });
   };
-  dtype == DType::i16 ? from(int16_t{}) : from(Byte{});
+  with_padding(call,
+               [&](std::byte* lanes) { call.dtype == DType::i16 ? from(int16_t{}, lanes) : from(Byte{}, lanes); });
 }
 
 #ifdef DUNNOCK_DOT_BYTES
-/// Writes whole groups of four vectors.
-inline void interleave_quads(const std::byte* const* rows, DType /*dtype*/, int64_t count, std::byte* lanes) {
-  const std::byte* const from[4] = {rows[0], rows[1], rows[2], rows[3]};
-  const auto interleave = [&](int64_t i, auto load_row) DUNNOCK_LAMBDA {
+inline void interleave_quads(const InterleaveCall& call) {
+  const std::byte* const from[4] = {call.rows[0], call.rows[1], call.rows[2], call.rows[3]};
+  const int64_t count = call.count;
+  const auto interleave = [&](std::byte* lanes, int64_t i, auto load_row) DUNNOCK_LAMBDA {
     const I in[4] = {load_row(from[0] + i), load_row(from[1] + i), load_row(from[2] + i), load_row(from[3] + i)};
 #ifdef DUNNOCK_OWN_INTERLEAVE
     I out[4];
@@ -131,10 +168,12 @@ inline void interleave_quads(const std::byte* const* rows, DType /*dtype*/, int6
                           hn::BitCast(tag, in[3]), tag, reinterpret_cast<uint8_t*>(lanes + i * kLaneBytes));
 #endif
   };
-  int64_t i = 0;
-  for (; i + kVectorBytes <= count; i += kVectorBytes)
-    interleave(i, [](const std::byte* at) DUNNOCK_LAMBDA { return load<int32_t>(at); });
-  if (i < count) interleave(i, [&](const std::byte* at) DUNNOCK_LAMBDA { return load_few(at, count - i); });
+  with_padding(call, [&](std::byte* lanes) DUNNOCK_LAMBDA {
+    int64_t i = 0;
+    for (; i + kVectorBytes <= count; i += kVectorBytes)
+      interleave(lanes, i, [](const std::byte* at) DUNNOCK_LAMBDA { return load<int32_t>(at); });
+    if (i < count) interleave(lanes, i, [&](const std::byte* at) DUNNOCK_LAMBDA { return load_few(at, count - i); });
+  });
 }
 #endif
 

@@ -6,8 +6,6 @@
 namespace dunnock::kernels::DUNNOCK_LEVEL {
 namespace {
 
-constexpr int kPanelVectors = sizeof kTileRows / sizeof kTileRows[0];
-
 /// Walks the pixels of a call.
 struct PixelCursor {
   const std::byte* at;
@@ -49,7 +47,7 @@ template <Arithmetic kArithmetic, int kRows, int kVectors>
   using Lane = typename D::Lane;
   constexpr int64_t kPanelStep = kVectors * kVectorBytes;
   PixelCursor cursor(call, first);
-  Target target = target_of(call, call.panel + kPanelStep, first, call.first_channel, call.channels);
+  Target target = target_of(*call.stage, call, call.panel + kPanelStep, first, call.first_channel, call.channels);
   const int64_t steps = call.segment_count * call.segment_bytes / kLaneBytes;
   uintptr_t upcoming = reinterpret_cast<uintptr_t>(call.panel) + (kHeadArrays + steps) * kPanelStep;
   // The whole tiles share it out. A cache line at each step is as much as helps.

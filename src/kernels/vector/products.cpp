@@ -17,6 +17,7 @@ void add_products(Kernels& table) {
                                                           interleave_one};
   table.lanes = kLanes;
   table.panel_vectors = kPanelVectors;
+  table.block_vectors = kBlockVectors;
   table.byte_type = std::is_signed_v<Byte> ? DType::i8 : DType::u8;
   table.float_rate = kFloatRate;
 #endif

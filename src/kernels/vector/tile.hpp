@@ -7,6 +7,8 @@
 namespace dunnock::kernels::DUNNOCK_LEVEL {
 namespace {
 
+constexpr int kPanelVectors = sizeof kTileRows / sizeof kTileRows[0];
+
 template <Arithmetic kArithmetic>
 struct Dot {
   using Lane = std::conditional_t<kArithmetic == Arithmetic::floats, float, int32_t>;
@@ -45,11 +47,10 @@ DUNNOCK_INLINE int64_t size_of_result(const OutputStage& stage) {
   return stage.dtype == DType::f32 || stage.dtype == DType::i32 ? 4 : stage.dtype == DType::i16 ? 2 : 1;
 }
 
-/// The target at one pixel and channel of a call.
+/// The target at one pixel and channel from where `call` points.
 template <class Call>
-DUNNOCK_INLINE Target target_of(const Call& call, const std::byte* factors, int64_t pixel, int64_t channel,
-                                int64_t channels) {
-  const OutputStage& stage = *call.stage;
+DUNNOCK_INLINE Target target_of(const OutputStage& stage, const Call& call, const std::byte* factors, int64_t pixel,
+                                int64_t channel, int64_t channels) {
   const int64_t offset = channel * size_of_result(stage);
   const int64_t residual_channels = stage.residual_channels - channel;
   return {stage,
@@ -206,6 +207,17 @@ DUNNOCK_INLINE I bound_bytes(I packed, Byte lo, Byte hi) {
 #endif
 }
 
+template <int kHalf>
+DUNNOCK_INLINE void store_half(I packed, std::byte* to) {
+#if HWY_TARGET == HWY_SCALAR
+  store_quarter<2 * kHalf>(packed, to, kLanes);
+  store_quarter<2 * kHalf + 1>(packed, to + kLanes, kLanes);
+#else
+  const hn::Half<decltype(kInts)> tag;
+  hn::StoreU(kHalf == 0 ? hn::LowerHalf(tag, packed) : hn::UpperHalf(tag, packed), tag, reinterpret_cast<int32_t*>(to));
+#endif
+}
+
 /// Stores the tile's vectors four at a time, as one vector of bytes.
 template <int kRows, int kVectors>
 DUNNOCK_INLINE void store_bytes(I (&steps)[kRows][kVectors], const Rounding& rounding, const Target& to) {
@@ -240,15 +252,21 @@ DUNNOCK_INLINE void store_bytes(I (&steps)[kRows][kVectors], const Rounding& rou
     });
   };
   const int64_t last = to.channels - (kVectors - 1) * kLanes;
-  if (last >= kLanes && (kVectors == 4 || (kVectors < 3 && kTotal % 4 == 0 && step == kVectors * kLanes))) {
+  if (last >= kLanes && (kVectors == 4 || (kVectors < 3 && step == kVectors * kLanes))) {
     DUNNOCK_UNROLL
-    for (int i = 0; i < kPacks; ++i) store<int32_t>(packs[i], result + i * (kVectors == 4 ? step : kVectorBytes));
+    for (int i = 0; i < kTotal / 4; ++i) store<int32_t>(packs[i], result + i * (kVectors == 4 ? step : kVectorBytes));
+    if (kTotal % 4 != 0) store_few(packs[kPacks - 1], result + kTotal / 4 * kVectorBytes, kTotal % 4 * kLanes);
   } else if constexpr (kSlots == 4) {
     const int64_t bytes = least(to.channels, kVectors * kLanes);
     DUNNOCK_UNROLL
     for (int r = 0; r < kRows; ++r) store_few(packs[r], result + r * step, bytes);
   } else if (last < kLanes) {
     store_quarters(last);
+  } else if constexpr (kVectors == 2) {
+    DUNNOCK_UNROLL
+    for (int r = 0; r < kRows; ++r) {
+      r % 2 == 0 ? store_half<0>(packs[r / 2], result + r * step) : store_half<1>(packs[r / 2], result + r * step);
+    }
   } else {
     store_quarters(Whole{});
   }

@@ -92,8 +92,8 @@ void winograd_output(const WinogradOutput& call) {
       return load<float>(from);
     };
     transform_columns(square, next, [](auto& line) DUNNOCK_LAMBDA { from_points(line); });
-    Target target =
-        target_of(call, call.slopes + channel * kLaneBytes, 0, call.first_channel + channel, call.channels - channel);
+    Target target = target_of(*call.stage, call, call.slopes + channel * kLaneBytes, 0, call.first_channel + channel,
+                              call.channels - channel);
     for (int64_t row = 0; row < call.rows; ++row) {
       from_points(square[row]);
       for_tile<kTile, 1>([&](int x, int)
