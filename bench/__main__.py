@@ -13,22 +13,10 @@ from pathlib import Path
 from tqdm import tqdm
 
 from bench import report, suite
-from bench.engines import PEERS
 from bench.machine import Machine
 from bench.measure import Contest, Method, Row
+from bench.options import BUILD, add_method, positive
 from bench.process import RemoteError
-
-BUILD = Path(__file__).resolve().parent.parent / "build" / "bench"
-
-
-def positive(word: str) -> int:
-    if int(word) < 1:
-        raise ValueError(word)
-    return int(word)
-
-
-def counts(word: str) -> list[int]:
-    return [positive(part) for part in word.split(",")]
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -43,18 +31,12 @@ def parse_arguments() -> argparse.Namespace:
         help=f"a set ({sets}), a name with wildcards, or a file",
     )
     add("--list", action="store_true", help="list the sets and their models")
-    add("--peers", default=",".join(PEERS), help="default: %(default)s")
-    add("--threads", type=counts, default="1,2", help="default: %(default)s")
-    add("--seconds", type=float, default=1.0, help="for each engine, model and thread count (default: %(default)s)")
-    add("--rounds", type=positive, default=10, help="the turns that this time is split into (default: %(default)s)")
+    add_method(parser, threads="1,2", seconds=1.0, rounds=10)
     add("--starts", type=positive, default=3, help="new processes, to time the first result (default: %(default)s)")
     add("--data", type=Path, default=os.environ.get("DUNNOCK_TEST_DATA"), help="default: $DUNNOCK_TEST_DATA")
     add("--exported", type=Path, default=BUILD / "models", help="the large models (default: build/bench/models)")
     add("--out", type=Path, default=BUILD, help="for results.json, .md and .svg (default: build/bench)")
     args = parser.parse_args()
-    args.peers = [name for name in args.peers.split(",") if name]
-    if unknown := set(args.peers) - set(PEERS):
-        parser.error(f"there is no peer {', '.join(sorted(unknown))}: choose among {', '.join(PEERS)}")
     try:
         args.cases = suite.select(args.models)
     except ValueError as error:

@@ -77,12 +77,14 @@ class Dunnock(Engine):
 
     def __init__(self, file: Path, model: Model, threads: int) -> None:
         self.session = self.api.Session(file, threads=threads)
+        self.buffers: list[Array] | None = None
+        """What the timed call writes into. By default it allocates its outputs."""
 
     def run(self, feeds: Feeds) -> list[Array]:
         return list(self.session.run(list(feeds.values())).values())
 
     def lean_call(self, feeds: Feeds) -> Callable[[], object]:
-        return partial(self.session.run, list(feeds.values()))
+        return partial(self.session.run, list(feeds.values()), self.buffers)
 
 
 class LiteRT(Engine):
@@ -176,12 +178,10 @@ class Mnn(Engine):
     @classmethod
     def convert(cls, model: Model, folder: Path) -> Path:
         file = folder / "model.mnn"
-        if not file.exists():
-            # The converter itself: the `mnnconvert` command around it uploads a report of each use.
-            arguments = ["-f", model.path.suffix[1:].upper(), "--modelFile", str(model.path), "--MNNModel", str(file)]
-            code = "import sys, _tools; _tools.mnnconvert(sys.argv)"
-            subprocess.run([sys.executable, "-c", code, *arguments], cwd=folder, check=False)
-        return _converted(file)
+        # The converter itself: the `mnnconvert` command around it uploads a report of each use.
+        arguments = ["-f", model.path.suffix[1:].upper(), "--modelFile", str(model.path), "--MNNModel", str(file)]
+        code = "import sys, _tools; _tools.mnnconvert(sys.argv)"
+        return _converted(file, [sys.executable, "-c", code, *arguments])
 
     def __init__(self, file: Path, model: Model, threads: int) -> None:
         self.model, self.expr = model, self.api.expr
@@ -221,16 +221,13 @@ class Ncnn(Engine):
 
     @classmethod
     def convert(cls, model: Model, folder: Path) -> Path:
-        file = folder / "model.ncnn.param"
-        if not file.exists():
-            source = folder / "model.onnx"  # pnnx writes beside its input
-            source.unlink(missing_ok=True)
-            source.symlink_to(model.path)
-            codes = {"float32": "f32", "int32": "i32", "int64": "i64", "uint8": "u8"}
-            shapes = ",".join(f"{list(port.shape)}{codes[port.dtype.name]}" for port in model.inputs).replace(" ", "")
-            converter = str(distribution("pnnx").locate_file("pnnx/pnnx"))
-            subprocess.run([converter, source.name, f"inputshape={shapes}", "fp16=0"], cwd=folder, check=False)
-        return _converted(file)
+        source = folder / "model.onnx"  # pnnx writes beside its input
+        source.unlink(missing_ok=True)
+        source.symlink_to(model.path)
+        codes = {"float32": "f32", "int32": "i32", "int64": "i64", "uint8": "u8"}
+        shapes = ",".join(f"{list(port.shape)}{codes[port.dtype.name]}" for port in model.inputs).replace(" ", "")
+        converter = str(distribution("pnnx").locate_file("pnnx/pnnx"))
+        return _converted(folder / "model.ncnn.param", [converter, source.name, f"inputshape={shapes}", "fp16=0"])
 
     def __init__(self, file: Path, model: Model, threads: int) -> None:
         self.net = self.api.Net()
@@ -259,7 +256,11 @@ class Ncnn(Engine):
         return self._extract
 
 
-def _converted(file: Path) -> Path:
+def _converted(file: Path, command: list[str]) -> Path:
+    """The file that `command` makes. It is run once, even if it fails."""
+    if not (tried := file.with_suffix(".tried")).exists():
+        subprocess.run(command, cwd=file.parent, check=False)
+        tried.touch()
     if not file.exists():
         raise RuntimeError("its converter refuses the model")
     return file

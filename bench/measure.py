@@ -5,8 +5,10 @@ import inspect
 import pickle
 import statistics
 import time
-from contextlib import ExitStack
+from collections.abc import Callable
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
+from functools import cache
 from importlib.metadata import distributions
 from pathlib import Path
 
@@ -65,20 +67,20 @@ def _memory(name: str) -> int:
 
 
 class Trial:
-    """One engine with one model loaded. It lives in a process of its own."""
+    """One engine, with the latest model that it was started on. It lives in a process of its own."""
 
-    def __init__(self, name: str, model: Model, threads: int, folder: Path) -> None:
-        self._type, self._model, self._threads = ENGINES[name], model, threads
-        self._file = self._type.convert(model, folder)
+    def __init__(self, name: str) -> None:
+        self._type = ENGINES[name]
         self._type.start()
 
-    def start(self, feeds: Feeds) -> tuple[float, int]:
+    def start(self, model: Model, threads: int, folder: Path, feeds: Feeds) -> tuple[float, int]:
         """The time from opening the file to the first result, and the most memory that took."""
+        file = self._type.convert(model, folder)
         self._feeds = feeds
         Path("/proc/self/clear_refs").write_text("5")  # resets the peak
         before = _memory("VmRSS")
         began = time.perf_counter()
-        self._engine = self._type(self._file, self._model, self._threads)
+        self._engine = self._type(file, model, threads)
         self._first = self._engine.run(feeds)
         return time.perf_counter() - began, _memory("VmHWM") - before
 
@@ -92,6 +94,10 @@ class Trial:
     def macs(self) -> int:
         assert isinstance(self._engine, Dunnock)
         return sum(step["macs"] for step in self._engine.session.plan()["steps"])
+
+    def write_in_place(self) -> None:
+        assert isinstance(self._engine, Dunnock)
+        self._engine.buffers = self._first
 
     def turn(self, seconds: float) -> float:
         """The median time of a call."""
@@ -118,27 +124,35 @@ class Trial:
                 return
 
 
+@cache
+def _versions() -> list[str]:
+    return sorted(f"{package.name} {package.version}" for package in distributions())
+
+
 class Contest:
     """The engines on one model. The framework's results and the peers' conversions are kept for the next run."""
 
-    def __init__(self, case: Case, path: Path, method: Method) -> None:
+    def __init__(self, case: Case, path: Path, method: Method, given: list[Array] | None = None) -> None:
         self._case, self._method = case, method
-        versions = sorted(f"{package.name} {package.version}" for package in distributions())
-        identity = repr((case, path, path.stat().st_mtime_ns, versions)).encode()
+        identity = repr((case, path, path.stat().st_mtime_ns, _versions())).encode()
         self._folder = method.cache / f"{case.name}-{hashlib.sha256(identity).hexdigest()[:12]}"
         self._folder.mkdir(parents=True, exist_ok=True)
-        self._oracle = self._consult(path)
-        self._inputs = make_inputs(case, self._oracle.model.inputs)
+        self._oracle = self._consult(path, given)
+        self._inputs = make_inputs(case, self._oracle.model.inputs, given)
 
-    def _consult(self, path: Path) -> Oracle:
+    def _remote(self, stack: ExitStack, name: str, factory: Callable[..., object], *arguments: object) -> Remote:
+        """A new process, which lasts as long as `stack`."""
+        return stack.enter_context(closing(Remote(self._folder / f"{name}.log", factory, *arguments)))
+
+    def _consult(self, path: Path, given: list[Array] | None) -> Oracle:
         rules = hashlib.sha256(Path(inspect.getfile(Oracle)).read_bytes()).hexdigest()[:12]
         file = self._folder / f"oracle-{rules}.pickle"
         if not file.exists():
-            remote = Remote(self._folder / "oracle.log", Consultation, self._case, path)
+            with ExitStack() as stack:
+                answer = self._remote(stack, "oracle", Consultation).call("oracle", self._case, path, given)
             partial = file.with_suffix(".partial")
-            partial.write_bytes(pickle.dumps(remote.call("oracle")))
+            partial.write_bytes(pickle.dumps(answer))
             partial.replace(file)
-            remote.close()
         oracle: Oracle = pickle.loads(file.read_bytes())
         return oracle
 
@@ -146,9 +160,8 @@ class Contest:
         """Starts the engine afresh several times, and checks the last."""
         starts = []
         for remaining in reversed(range(self._method.starts)):
-            remote = Remote(self._folder / f"{name}.log", Trial, name, self._oracle.model, threads, self._folder)
-            stack.callback(remote.close)
-            starts.append(remote.call("start", self._inputs[0]))
+            remote = self._remote(stack, name, Trial, name)
+            starts.append(remote.call("start", self._oracle.model, threads, self._folder, self._inputs[0]))
             if remaining:
                 remote.close()
         result.first_result_seconds = statistics.median(seconds for seconds, _ in starts)

@@ -16,7 +16,10 @@ FLOAT_INPUTS = 2
 INEXACT_FLOAT, INEXACT_QUANTIZED = 1e-2, 0.5
 
 
-def make_inputs(case: Case, ports: list[Port]) -> list[Feeds]:
+def make_inputs(case: Case, ports: list[Port], given: list[Array] | None = None) -> list[Feeds]:
+    """Random ones, unless the case has its own."""
+    if given is not None:
+        return [{port.name: array for port, array in zip(ports, given, strict=True)}]
     random = np.random.default_rng(0)
 
     def fill(port: Port) -> Array:
@@ -90,23 +93,20 @@ def _grid_step(arrays: list[Array]) -> float:
 class Consultation:
     """Runs the model's own framework with each of its kernel sets, and OpenVINO where those are one: in int16."""
 
-    def __init__(self, case: Case, path: Path) -> None:
+    def oracle(self, case: Case, path: Path, given: list[Array] | None) -> Oracle:
         framework: type[LiteRT | OnnxRuntime] = OnnxRuntime if path.suffix == ".onnx" else LiteRT
         framework.start()
         unknown = Model(path, [], [])
         declared, outputs = framework(path, unknown, 1).ports()
         inputs = [replace(x, shape=case.shapes.get(x.name, tuple(map(abs, x.shape)))) for x in declared]
-        self._oracle = Oracle(case, Model(path, inputs, outputs), [])
+        oracle = Oracle(case, Model(path, inputs, outputs), [])
+        runs = make_inputs(case, inputs, given)
         for kernels in framework.kernel_sets:
             # LiteRT's reference kernels lack a few operators, and add nothing to a float model's verdict.
-            with contextlib.suppress(*((RuntimeError,) if self._oracle.results else ())):
+            with contextlib.suppress(*((RuntimeError,) if oracle.results else ())):
                 if case.quantized or kernels != "BUILTIN_REF":
-                    engine = framework(path, unknown, 1, kernels)
-                    self._oracle.results.append([engine.run(feeds) for feeds in make_inputs(case, inputs)])
-        if framework is LiteRT and "int16" in path.name:
+                    oracle.results.append([*map(framework(path, unknown, 1, kernels).run, runs)])
+        if framework is LiteRT and "int16" in path.name and given is None:
             OpenVino.start()
-            second = OpenVino(path, self._oracle.model, 1)
-            self._oracle.results.append([second.run(feeds) for feeds in make_inputs(case, inputs)])
-
-    def oracle(self) -> Oracle:
-        return self._oracle
+            oracle.results.append([*map(OpenVino(path, oracle.model, 1).run, runs)])
+        return oracle

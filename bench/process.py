@@ -56,6 +56,10 @@ class Remote:
             raise RemoteError(error)
         return result
 
+    @property
+    def closed(self) -> bool:
+        return self._pipe.closed
+
     def close(self) -> None:
         self._process.kill()
         self._process.join()

@@ -1,6 +1,6 @@
 """The results as Markdown tables and as a chart."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
@@ -73,48 +73,78 @@ def _cell(measure: Measure, result: Result | None) -> str:
     return measure.show(value) + ("" if result.status == "ok" else f" ({result.status})")
 
 
-def _table(measure: Measure, rows: list[Row]) -> list[str]:
-    def number(ratio: float | None) -> str:
-        return f"{ratio:.2f}" if ratio else ""
-
-    def share(row: Row) -> list[str]:
-        latency = row.engines["dunnock"].latency_seconds
-        shown = f"{row.limit_seconds / latency:.0%}" if latency and row.limit_seconds else ""
-        return [shown] * (measure is LATENCY)
-
-    names = [name for name in ENGINES if any(name in row.engines for row in rows)]
-    lines = [["Model", *(ENGINES[name].title for name in names), "Ratio", *["Share of limit"] * (measure is LATENCY)]]
-    for row in rows:
-        cells = [_cell(measure, row.engines.get(name)) for name in names]
-        lines.append([row.model, *cells, number(measure.ratio(row)), *share(row)])
-    counted = sum(measure.ratio(row) is not None for row in rows)
-    last = [f"Geometric mean of {counted}", *[""] * len(names), number(_mean(measure, rows))]
-    lines.append(last + [""] * (len(lines[0]) - len(last)))
+def grid(lines: list[list[str]]) -> list[str]:
+    """A Markdown table, whose first line is its head."""
+    lines = [line + [""] * (len(lines[0]) - len(line)) for line in lines]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     lines.insert(1, ["-" * widths[0], *("-" * (width - 1) + ":" for width in widths[1:])])
     return [f"| {' | '.join([line[0].ljust(widths[0]), *map(str.rjust, line[1:], widths[1:])])} |" for line in lines]
 
 
-def markdown(machine: dict[str, Any], rows: list[Row], skipped: dict[str, str]) -> str:
+def _number(ratio: float | None) -> str:
+    return f"{ratio:.2f}" if ratio else ""
+
+
+def _table(measure: Measure, rows: list[Row]) -> list[str]:
+    has_shares = measure is LATENCY and any(row.limit_seconds for row in rows)
+
+    def share(row: Row) -> list[str]:
+        latency = row.engines["dunnock"].latency_seconds
+        return [f"{row.limit_seconds / latency:.0%}"] if has_shares and latency and row.limit_seconds else []
+
+    names = [name for name in ENGINES if any(name in row.engines for row in rows)]
+    lines = [["Model", *(ENGINES[name].title for name in names), "Ratio", *["Share of limit"] * has_shares]]
+    for row in rows:
+        cells = [_cell(measure, row.engines.get(name)) for name in names]
+        lines.append([row.model, *cells, _number(measure.ratio(row)), *share(row)])
+    counted = sum(measure.ratio(row) is not None for row in rows)
+    return grid([*lines, [f"Geometric mean of {counted}", *[""] * len(names), _number(_mean(measure, rows))]])
+
+
+def _preface(machine: dict[str, Any]) -> list[str]:
     versions = ", ".join(f"{ENGINES[name].title} {version}" for name, version in machine["versions"].items())
     peaks = (machine[f"{kind}_macs_per_second"] / 1e9 for kind in ("float32", "int8"))
-    lines = [
+    return [
         f"{machine['cpu']}, {machine['cores']} cores. {versions}.",
         "One core's measured peak is {:.0f} GMAC/s in float32 and {:.0f} in int8.".format(*peaks),
         "A ratio is the best peer's figure over Dunnock's. An inexact result counts, and a wrong one does not.",
     ]
-    for measure in MEASURES:
-        for title, section in _sections(rows):
-            lines += ["", f"## {measure.title}, {title}", "", *_table(measure, section)]
+
+
+def _notes(rows: list[Row], engines: Container[str], others: dict[str, str]) -> list[str]:
     notes = {
         f"{row.model}, {ENGINES[name].title}": f"{result.status}: {result.note[:200]}"
         for row in rows
         for name, result in row.engines.items()
-        if result.status != "ok"
-    }
-    if notes or skipped:
-        lines += ["", "## Notes", "", *(f"- {subject}: {note}" for subject, note in (notes | skipped).items())]
-    return "\n".join(lines) + "\n"
+        if result.status != "ok" and name in engines
+    } | others
+    return ["", "## Notes", "", *(f"- {subject}: {note}" for subject, note in notes.items())] if notes else []
+
+
+def markdown(machine: dict[str, Any], rows: list[Row], skipped: dict[str, str]) -> str:
+    lines = _preface(machine)
+    for measure in MEASURES:
+        for title, section in _sections(rows):
+            lines += ["", f"## {measure.title}, {title}", "", *_table(measure, section)]
+    return "\n".join(lines + _notes(rows, ENGINES, skipped)) + "\n"
+
+
+def sweep_markdown(machine: dict[str, Any], rows: list[Row]) -> str:
+    """The cases from the worst to the best, and then each family's mean."""
+
+    def tally(name: str, members: list[Row]) -> list[str]:
+        ratios = [ratio for ratio in map(LATENCY.ratio, members) if ratio]
+        lost = sum(ratio < 1 for ratio in ratios)
+        return [name, str(len(members)), _number(_mean(LATENCY, members)), str(lost), _number(min(ratios, default=0))]
+
+    lines = _preface(machine)
+    for title, section in _sections(rows):
+        ranked = sorted(section, key=lambda row: LATENCY.ratio(row) or 0)
+        families = [tally(family, list(members)) for family, members in groupby(section, lambda row: row.group)]
+        head = ["Family", "Cases", "Geometric mean", "Lost", "Worst"]
+        lines += ["", f"## Operators, {title}", "", *_table(LATENCY, ranked)]
+        lines += ["", *grid([head, *families, tally("All", section)])]
+    return "\n".join(lines + _notes(rows, ["dunnock"], {})) + "\n"
 
 
 def chart(machine: dict[str, Any], rows: list[Row], path: Path) -> None:

@@ -1,7 +1,5 @@
 """Weights that are packed, sparse, quantized in blocks, or stored after the flatbuffer."""
 
-from dataclasses import replace
-
 import ml_dtypes
 import numpy as np
 import pytest
@@ -13,16 +11,9 @@ import dunnock
 
 from .oracle import XNNPACK, LiteRT, bias_of, computes, covering, matches, quantized, symmetric, values, x
 from .products import agree_in_dynamic_range
-from .writer import SAME, Model, constant, result, single, table
+from .writer import SAME, Model, constant, packed, result, single, table
 
 TYPES, CIRCLE_TYPES = schema.TensorType, circle.TensorType.TensorType
-
-
-def packed(tensor, storage, bits=4):
-    """The tensor with its elements packed from the low end of each byte."""
-    planes = np.unpackbits(tensor.data.view(uint8).reshape(-1, 1), axis=1, count=bits, bitorder="little")
-    fields = {"type": storage, "shape": tensor.data.shape} | tensor.fields
-    return replace(tensor, data=np.packbits(planes, bitorder="little"), fields=fields)
 
 
 @pytest.mark.parametrize("axis", [None, 0])

@@ -64,6 +64,13 @@ def result(dtype, scale=None, zero_point=0, **fields):
     return Tensor(dtype, scale=scale, zero_point=zero_point, fields=fields)
 
 
+def packed(tensor, storage, bits=4):
+    """The tensor with its elements packed from the low end of each byte."""
+    planes = np.unpackbits(tensor.data.view(np.uint8).reshape(-1, 1), axis=1, count=bits, bitorder="little")
+    fields = {"type": storage, "shape": tensor.data.shape} | tensor.fields
+    return replace(tensor, data=np.packbits(planes, bitorder="little"), fields=fields)
+
+
 def table(kind, **fields):
     """One of the schema's objects. It is an error to name a field that it lacks."""
     made = kind()

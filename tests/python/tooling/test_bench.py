@@ -1,5 +1,6 @@
 """The benchmark's verdicts and ratios. Nothing here depends on how long anything takes."""
 
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,8 @@ from bench import report, suite
 from bench.engines import Model, Port
 from bench.measure import Contest, Method, Result, Row
 from bench.oracle import Oracle
+from bench.sweep import __main__ as sweep
+from bench.sweep.heat import Heat, Processes
 
 
 def test_the_ratio_is_against_the_fastest_peer_that_is_right():
@@ -56,3 +59,20 @@ def test_a_contest_checks_and_times_each_engine(root, tmp_path):
     }
     assert row.macs > 0
     assert report.LATENCY.ratio(row) > 0
+
+
+def test_every_case_of_the_sweep_has_its_own_name():
+    names = [case.name for _, case in sweep.select(["*"])]
+    assert len(set(names)) == len(names)
+    with pytest.raises(ValueError, match="'nothing' is not a family or a case"):
+        sweep.select(["pool", "nothing"])
+
+
+def test_the_sweep_checks_each_case_in_the_same_processes(tmp_path):
+    method, rows = Method(rounds=1, seconds=0, starts=1, cache=tmp_path), []
+    with closing(Processes(tmp_path)) as processes:
+        for family, operator in sweep.select(["dense_to10_*", "top_5_*"]):
+            heat = Heat(operator.case(family), operator.write(), method, processes)
+            rows.append(heat.hold(["dunnock", "litert", "onnxruntime"], threads=1))
+    assert [[result.status for result in row.engines.values()] for row in rows] == [["ok", "ok"]] * 3
+    assert all(map(report.LATENCY.ratio, rows))
