@@ -9,7 +9,7 @@ find_package(nanobind CONFIG REQUIRED)
 set(package ${CMAKE_CURRENT_BINARY_DIR}/dunnock)
 
 nanobind_add_module(dunnock_python NB_STATIC NB_SUPPRESS_WARNINGS NOMINSIZE NOSTRIP
-  core/arrays.cpp core/builder.cpp core/module.cpp core/session.cpp)
+  core/arrays.cpp core/builder.cpp core/gemm.cpp core/module.cpp core/session.cpp)
 target_link_libraries(dunnock_python PRIVATE ${DUNNOCK_LIBRARY} Python::NumPy)
 target_link_options(dunnock_python PRIVATE -Wl,--exclude-libs,ALL)
 set_target_properties(dunnock_python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package})

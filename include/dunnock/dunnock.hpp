@@ -3,6 +3,7 @@
 
 #include "dunnock/builder.hpp"
 #include "dunnock/error.hpp"
+#include "dunnock/gemm.hpp"
 #include "dunnock/info.hpp"
 #include "dunnock/report.hpp"
 #include "dunnock/session.hpp"

@@ -57,16 +57,32 @@ DType element_type(PyArray_Descr* descriptor, const Role& role) {
 
 bool is_dense(PyArrayObject* array) { return PyArray_IS_C_CONTIGUOUS(array) && PyArray_ISNOTSWAPPED(array); }
 
-/// Views the array if it is dense, and otherwise a dense copy.
-Borrowed borrow(nb::object array, const Role& role) {
+bool has_plain_strides(PyArrayObject* array) {
+  const auto is_plain = [size = PyArray_ITEMSIZE(array)](npy_intp stride) { return stride >= 0 && stride % size == 0; };
+  return PyArray_ISALIGNED(array) && PyArray_ISNOTSWAPPED(array) &&
+         (PyArray_IS_C_CONTIGUOUS(array) ||
+          std::all_of(PyArray_STRIDES(array), PyArray_STRIDES(array) + PyArray_NDIM(array), is_plain));
+}
+
+/// Views the array if it is `usable`, and otherwise a dense copy. The tensor has the shape, but knows of no strides.
+Borrowed borrow(nb::object array, const Role& role, bool (*usable)(PyArrayObject*) = is_dense) {
   const DType type = element_type(PyArray_DESCR(raw(array)), role);
   const int rank = PyArray_NDIM(raw(array));
   if (rank > static_cast<int>(Shape::kMaxRank)) {
     role.refuse("has " + std::to_string(rank) + " dimensions, and the limit is " + std::to_string(Shape::kMaxRank));
   }
-  if (!is_dense(raw(array))) array = checked(PyArray_CastToType(raw(array), new_descriptor(type), 0));
+  if (!usable(raw(array))) array = checked(PyArray_CastToType(raw(array), new_descriptor(type), 0));
   const npy_intp* dims = PyArray_DIMS(raw(array));
   return {Tensor(type, Shape(dims, dims + rank), PyArray_DATA(raw(array))), array};
+}
+
+BorrowedView borrow_view(nb::object given, const Role& role) {
+  auto [tensor, array] = borrow(std::move(given), role, has_plain_strides);
+  BorrowedView borrowed{tensor, std::move(array)};
+  PyArrayObject* const held = raw(borrowed.array);
+  for (int axis = 0; axis < PyArray_NDIM(held) && !PyArray_IS_C_CONTIGUOUS(held); ++axis)
+    borrowed.view.strides.push_back(PyArray_STRIDE(held, axis) / PyArray_ITEMSIZE(held));
+  return borrowed;
 }
 
 /// Whether numbers that NumPy reads as `kind` may be given as `type`.
@@ -92,6 +108,17 @@ nb::object make_array(nb::handle value, DType wanted, const Role& role) {
   }
 }
 
+nb::object readable(nb::handle value, DType wanted, const Role& role) {
+  if (value.is_none()) role.refuse("is None");
+  return is_array(value) ? nb::borrow(value) : make_array(value, wanted, role);
+}
+
+nb::object writable(nb::handle buffer, const Role& role) {
+  if (!is_array(buffer)) role.refuse(std::string("must be a NumPy array, not ") + nb::inst_name(buffer).c_str());
+  if (!PyArray_ISWRITEABLE(raw(buffer))) role.refuse("is read-only");
+  return nb::borrow(buffer);
+}
+
 }  // namespace
 
 void import_numpy() {
@@ -103,15 +130,16 @@ void Role::refuse(const std::string& cause) const { throw InputError(std::string
 bool is_array(nb::handle value) { return PyArray_Check(value.ptr()); }
 
 Borrowed borrow_input(nb::handle value, DType wanted, const Role& role) {
-  if (value.is_none()) role.refuse("is None");
-  return borrow(is_array(value) ? nb::borrow(value) : make_array(value, wanted, role), role);
+  return borrow(readable(value, wanted, role), role);
 }
 
-Borrowed borrow_output(nb::handle buffer, const Role& role) {
-  if (!is_array(buffer)) role.refuse(std::string("must be a NumPy array, not ") + nb::inst_name(buffer).c_str());
-  if (!PyArray_ISWRITEABLE(raw(buffer))) role.refuse("is read-only");
-  return borrow(nb::borrow(buffer), role);
+Borrowed borrow_output(nb::handle buffer, const Role& role) { return borrow(writable(buffer, role), role); }
+
+BorrowedView view_input(nb::handle value, DType wanted, const Role& role) {
+  return borrow_view(readable(value, wanted, role), role);
 }
+
+BorrowedView view_output(nb::handle buffer, const Role& role) { return borrow_view(writable(buffer, role), role); }
 
 void write_back(nb::handle buffer, nb::handle stand_in) {
   if (!buffer.is(stand_in) && PyArray_CopyInto(raw(buffer), raw(stand_in)) < 0) nb::raise_python_error();

@@ -5,7 +5,7 @@
 
 #include <string>
 
-#include "dunnock/tensor.hpp"
+#include "dunnock/gemm.hpp"
 
 namespace dunnock::python {
 
@@ -35,6 +35,14 @@ Borrowed borrow_input(nb::handle value, DType wanted, const Role& role);
 /// Views `buffer` for writing. If it is strided or byte-swapped, the result is a stand-in for `write_back`.
 Borrowed borrow_output(nb::handle buffer, const Role& role);
 void write_back(nb::handle buffer, nb::handle stand_in);
+
+/// The same two for the compute library, which takes any strides that are whole elements and not negative.
+struct BorrowedView {
+  TensorView view;
+  nb::object array;
+};
+BorrowedView view_input(nb::handle value, DType wanted, const Role& role);
+BorrowedView view_output(nb::handle buffer, const Role& role);
 
 /// An array that shares ownership of the tensor's memory.
 nb::object to_array(const Tensor& tensor);

@@ -11,7 +11,14 @@
 namespace dunnock::python {
 
 void bind_builder(nanobind::module_& module);
+void bind_gemm(nanobind::module_& module);
 void bind_session(nanobind::module_& module);
+
+template <class Work>
+auto without_gil(const Work& work) {
+  const nanobind::gil_scoped_release release;
+  return work();
+}
 
 }  // namespace dunnock::python
 

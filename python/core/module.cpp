@@ -37,4 +37,5 @@ NB_MODULE(_core, module) {
   module.def("devices_json", [] { return to_json(dunnock::devices()); });
   bind_builder(module);
   bind_session(module);
+  bind_gemm(module);
 }

@@ -16,12 +16,6 @@ namespace {
 
 using namespace nb::literals;
 
-template <class Work>
-auto without_gil(const Work& work) {
-  const nb::gil_scoped_release release;
-  return work();
-}
-
 /// A model's inputs or its outputs, with their names as Python strings.
 class Ports {
  public:

@@ -5,6 +5,7 @@ outputs = session.run({"image": pixels})
 """
 
 from dunnock import _core
+from dunnock._core import Gemm, gemm
 from dunnock.builder import Builder, Expr
 from dunnock.errors import Error, InputError, ModelError, RunError, UnsupportedError
 from dunnock.info import DeviceInfo, OperatorInfo, Quantization, TensorInfo
@@ -17,6 +18,7 @@ __all__ = [
     "DeviceInfo",
     "Error",
     "Expr",
+    "Gemm",
     "InputError",
     "ModelError",
     "OperatorInfo",
@@ -27,4 +29,5 @@ __all__ = [
     "TensorInfo",
     "UnsupportedError",
     "devices",
+    "gemm",
 ]

@@ -1,9 +1,10 @@
 import enum
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any, overload
+from typing import Any, Literal, TypedDict, overload
 
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+from typing_extensions import Unpack
 
 def version() -> str: ...
 def devices_json() -> str: ...
@@ -58,3 +59,49 @@ class Runner:
     def _plan_json(self) -> str: ...
     def _plan_dot(self) -> str: ...
     def _metadata(self) -> dict[str, bytes]: ...
+
+class _GemmOptions(TypedDict, total=False):
+    alpha: float
+    beta: float
+    transpose_a: bool
+    transpose_b: bool
+    activation: Literal["relu", "relu6", "sigmoid", "tanh", "silu", "hard_swish", "gelu"] | None
+    input_3d: bool
+    output_planes: int | None
+    a_scale: float
+    a_zero_point: int
+    b_scale: ArrayLike | None
+    b_zero_point: ArrayLike | None
+    dtype: DTypeLike | None
+    out_scale: float
+    out_zero_point: int
+    backend: str
+    threads: int | None
+    precision: Literal["fp32", "fp16"]
+
+def gemm(
+    a: ArrayLike,
+    b: ArrayLike,
+    bias: ArrayLike | None = None,
+    c: ArrayLike | None = None,
+    out: NDArray[Any] | None = None,
+    **options: Unpack[_GemmOptions],
+) -> NDArray[Any]:
+    """activation(alpha * a @ b + bias + beta * c), float or quantized. docs/gemm.md has the options."""
+
+class Gemm:
+    """A product that is ready to be run many times. If it is given `b` and `bias`, it packs them once."""
+
+    def __init__(
+        self, b: ArrayLike | None = None, bias: ArrayLike | None = None, **options: Unpack[_GemmOptions]
+    ) -> None: ...
+    def run(
+        self,
+        a: ArrayLike,
+        b: ArrayLike | None = None,
+        bias: ArrayLike | None = None,
+        c: ArrayLike | None = None,
+        out: NDArray[Any] | None = None,
+    ) -> NDArray[Any]: ...
+    def plan(self) -> dict[str, Any]:
+        """The steps that the latest run took, as `Session.plan` gives them."""

@@ -1,7 +1,8 @@
 dunnock_layer(api
   USES runtime reference cpu import_onnx import_tflite
   SOURCES
-    backends.cpp builder.cpp builder_recording.cpp builder_spatial.cpp conversion.cpp formats.cpp report.cpp
+    backends.cpp builder.cpp builder_recording.cpp builder_spatial.cpp conversion.cpp formats.cpp gemm.cpp
+    gemm_graph.cpp gemm_shapes.cpp report.cpp
     session.cpp stream.cpp)
 dunnock_use_headers(dunnock_api nlohmann/json.hpp)
 set_source_files_properties(backends.cpp PROPERTIES COMPILE_DEFINITIONS DUNNOCK_VERSION="${PROJECT_VERSION}")
