@@ -66,6 +66,21 @@ def _memory(name: str) -> int:
     return next(int(line.split()[1]) * 1024 for line in lines if line.startswith(name))
 
 
+def median_seconds(call: Callable[[], object], seconds: float) -> float:
+    """The median time of a call, over about this long."""
+    clock = time.perf_counter
+    warm = clock() + seconds * WARM_UP
+    call()
+    while clock() < warm:
+        call()
+    samples: list[float] = []
+    end = clock() + seconds * (1 - WARM_UP)
+    while (began := clock()) < end or len(samples) < LEAST_CALLS:
+        call()
+        samples.append(clock() - began)
+    return statistics.median(samples)
+
+
 class Trial:
     """One engine, with the latest model that it was started on. It lives in a process of its own."""
 
@@ -100,19 +115,9 @@ class Trial:
         self._engine.buffers = self._first
 
     def turn(self, seconds: float) -> float:
-        """The median time of a call."""
-        call, clock = self._engine.lean_call(self._feeds), time.perf_counter
-        warm = clock() + seconds * WARM_UP
-        call()
-        while clock() < warm:
-            call()
-        samples: list[float] = []
-        end = clock() + seconds * (1 - WARM_UP)
-        while (began := clock()) < end or len(samples) < LEAST_CALLS:
-            call()
-            samples.append(clock() - began)
+        median = median_seconds(self._engine.lean_call(self._feeds), seconds)
         self.settle()
-        return statistics.median(samples)
+        return median
 
     @staticmethod
     def settle(interval: float = 0.005, longest: float = 1.0) -> None:

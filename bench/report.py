@@ -101,12 +101,16 @@ def _table(measure: Measure, rows: list[Row]) -> list[str]:
     return grid([*lines, [f"Geometric mean of {counted}", *[""] * len(names), _number(_mean(measure, rows))]])
 
 
+def peaks(machine: dict[str, Any]) -> str:
+    rates = (machine[f"{kind}_macs_per_second"] / 1e9 for kind in ("float32", "int8"))
+    return "One core's measured peak is {:.0f} GMAC/s in float32 and {:.0f} in int8.".format(*rates)
+
+
 def _preface(machine: dict[str, Any]) -> list[str]:
     versions = ", ".join(f"{ENGINES[name].title} {version}" for name, version in machine["versions"].items())
-    peaks = (machine[f"{kind}_macs_per_second"] / 1e9 for kind in ("float32", "int8"))
     return [
         f"{machine['cpu']}, {machine['cores']} cores. {versions}.",
-        "One core's measured peak is {:.0f} GMAC/s in float32 and {:.0f} in int8.".format(*peaks),
+        peaks(machine),
         "A ratio is the best peer's figure over Dunnock's. An inexact result counts, and a wrong one does not.",
     ]
 
