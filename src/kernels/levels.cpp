@@ -83,10 +83,12 @@ std::vector<Level> built_levels() {
     {"portable", always, {portable::add_others, portable::add_products}},
 #if defined(__x86_64__)
         {"avx2", has_avx2, {avx2::add_others, avx2::add_products}},
+#ifndef DUNNOCK_UP_TO_AVX2
         {"avxvnni", has_avxvnni, {avx2::add_others, avx2::add_products, avxvnni::add_products}},
         {"avx512", has_avx512, {avx512::add_others, avx512::add_products}},
         {"avx512vnni", has_avx512vnni, {avx512::add_others, avx512::add_products, avx512vnni::add_products}},
         {"amx", has_amx, {avx512::add_others, avx512::add_products, avx512vnni::add_products, amx::add_products}},
+#endif
 #elif defined(__aarch64__)
         {"neon", always, {neon::add_others, neon::add_products}},
         {"neondot", has_dot_product, {neon::add_others, neon::add_products, neondot::add_products}},
