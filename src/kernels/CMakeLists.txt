@@ -1,8 +1,9 @@
 dunnock_layer(kernels USES base SOURCES
-  attention.cpp conv.cpp depthwise.cpp levels.cpp map.cpp movement.cpp operator.cpp packing.cpp plane.cpp reduction.cpp
-  sampling.cpp space.cpp winograd.cpp)
+  attention.cpp conv.cpp depthwise.cpp levels.cpp map.cpp mixed.cpp movement.cpp operator.cpp packing.cpp plane.cpp
+  reduction.cpp
+  sampling.cpp space.cpp stager.cpp winograd.cpp winograd_packing.cpp)
 # These have plain loops over whole tensors, which only -O3 vectorises.
-set_source_files_properties(map.cpp packing.cpp plane.cpp reduction.cpp winograd.cpp
+set_source_files_properties(map.cpp packing.cpp plane.cpp reduction.cpp winograd_packing.cpp
   PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 
 # dunnock_level(NAME SOURCES ... FLAGS ...): the files of vector/, compiled for one instruction-set level.

@@ -17,8 +17,8 @@ class Attention final : public Operator {
   Attention(const Kernels& kernels, AttentionSpec spec)
       : kernels_(kernels),
         spec_(std::move(spec)),
-        keys_(kernels, Arithmetic::floats, spec_.keys, 1, spec_.depth),
-        values_(kernels, Arithmetic::floats, spec_.value_depth, 1, spec_.keys),
+        keys_(kernels, Arithmetic::floats, spec_.keys, 1, spec_.depth, false),
+        values_(kernels, Arithmetic::floats, spec_.value_depth, 1, spec_.keys, false),
         score_bytes_(round_up(spec_.keys, kernels.lanes) * kLaneBytes) {
     name = "attention f32";
     rows = spec_.queries;

@@ -1,10 +1,9 @@
 #include "kernels/conv.hpp"
 
 #include <algorithm>
-#include <cstring>
 
 #include "base/numbers.hpp"
-#include "kernels/plane.hpp"
+#include "kernels/stager.hpp"
 
 namespace dunnock::kernels {
 namespace {
@@ -17,101 +16,12 @@ constexpr int64_t kLargeBlock = 96 << 10;
 /// Every height of tile divides this, and it is enough pixels to pay for fetching a panel.
 constexpr int64_t kLeastPixels = 120;
 
-int64_t padded_width(const ConvSpec& spec) {
-  return (spec.result.width - 1) * spec.window[1].stride + spec.window[1].extent();
-}
-
-/// Copies the input rows under a block of output rows, with their padding and in the arithmetic's width, so that the
-/// kernel sees no edges.
-class Stager {
- public:
-  Stager(const Kernels& kernels, const ConvSpec& spec, Arithmetic arithmetic)
-      : kernels_(kernels),
-        spec_(spec),
-        widens_(arithmetic == Arithmetic::words && is_byte(spec.input.dtype)),
-        width_(padded_width(spec)),
-        pixel_bytes_(spec.input.channels * kLaneBytes / group_of(arithmetic)),
-        zero_(spec.zero_pattern(arithmetic)) {}
-
-  int64_t pixel_bytes() const { return pixel_bytes_; }
-  int64_t line_bytes() const { return width_ * pixel_bytes_; }
-  int64_t lines_for(int64_t rows) const { return (rows - 1) * spec_.window[0].stride + spec_.window[0].extent(); }
-
-  /// `rows` are within one image, and count from the start of the batch.
-  void stage(const Operand& input, Range rows, std::byte* to) const {
-    const Window& window = spec_.window[0];
-    const Image& image = spec_.input;
-    const int64_t top = window.position(rows.first % spec_.result.height, 0);
-    const int64_t image_start = rows.first / spec_.result.height * image.height;
-    const bool skips = window.stride > window.extent();
-    // Lines with no padding of their own go many at a time, which matters when they are short.
-    const bool joins = !skips && width_ == image.width && spec_.window[1].before == 0 && image.is_uniform();
-    for (int64_t line = 0, lines = lines_for(rows.size()); line < lines; ++line, to += line_bytes()) {
-      if (skips && line % window.stride >= window.extent()) continue;
-      const int64_t source = padded_source(top + line, image.height, spec_.padding);
-      if (source < 0 || source != top + line || !joins) {
-        source < 0 ? fill(to, width_) : stage_line(input.row(image_start + source, image.row_stride), to);
-        continue;
-      }
-      const int64_t run = std::min({lines - line, image.height - source, input.rows_from(image_start + source)});
-      copy(input.row(image_start + source, image.row_stride), run * width_, to);
-      line += run - 1;
-      to += (run - 1) * line_bytes();
-    }
-  }
-
- private:
-  /// It may write up to three bytes more, which the next write covers.
-  void fill(std::byte* to, int64_t pixels) const { fill_lanes(to, ceil_div(pixels * pixel_bytes_, kLaneBytes), zero_); }
-
-  void copy(const std::byte* from, int64_t pixels, std::byte* to) const {
-    const Image& image = spec_.input;
-    const bool dense = image.pixel_stride == image.pixel_bytes();
-    if (image.plane_stride != 0) {
-      return copy_plane({to, pixel_bytes_, kLaneBytes},
-                        {const_cast<std::byte*>(from), image.pixel_stride, image.plane_stride}, pixels, image.channels,
-                        kLaneBytes);
-    }
-    if (!widens_) {
-      return dense ? void(std::memcpy(to, from, pixels * pixel_bytes_))
-                   : copy_plane({to, 0, pixel_bytes_}, {const_cast<std::byte*>(from), 0, image.pixel_stride}, 1, pixels,
-                                pixel_bytes_);
-    }
-    for (int64_t run = 0; run < (dense ? 1 : pixels); ++run) {
-      kernels_.widen(from + run * image.pixel_stride, (dense ? pixels : 1) * image.channels,
-                     reinterpret_cast<int16_t*>(to + run * pixel_bytes_));
-    }
-  }
-
-  void stage_line(const std::byte* from, std::byte* to) const {
-    const int64_t before = std::min(spec_.window[1].before, width_);
-    const int64_t end = std::min(before + spec_.input.width, width_);
-    const auto pad = [&](int64_t first, int64_t last) {
-      if (spec_.padding == PadMode::constant) return fill(to + first * pixel_bytes_, last - first);
-      for (int64_t x = first; x < last; ++x) {
-        copy(from +
-                 padded_source(x - spec_.window[1].before, spec_.input.width, spec_.padding) * spec_.input.pixel_stride,
-             1, to + x * pixel_bytes_);
-      }
-    };
-    if (before > 0) pad(0, before);
-    copy(from, end - before, to + before * pixel_bytes_);
-    if (end < width_) pad(end, width_);
-  }
-
-  const Kernels& kernels_;
-  const ConvSpec& spec_;
-  bool widens_;
-  int64_t width_, pixel_bytes_;
-  uint32_t zero_;
-};
-
 class Conv final : public Operator {
  public:
   Conv(const Kernels& kernels, const GemmPacking& packing, const ConvSpec& spec)
       : kernels_(kernels), packing_(packing), spec_(spec), stager_(kernels, spec_, packing.arithmetic()) {
     const Arithmetic arithmetic = packing.arithmetic();
-    const bool pointwise = spec.window[0].is_identity() && spec.window[1].is_identity();
+    const bool pointwise = spec.is_pointwise();
     direct_ = pointwise && spec.input.plane_stride == 0 && stager_.pixel_bytes() == spec.input.pixel_bytes() &&
               spec.input.pixel_bytes() % kLaneBytes == 0;
     spec_.stage = spec.describe(*this, !direct_);
@@ -141,10 +51,7 @@ class Conv final : public Operator {
                                    kOverread);
     scratch_bytes = staged_bytes_ + (sums_pixels_ ? block_rows_ * width * sizeof(int32_t) : 0);
 
-    const auto vectors = static_cast<double>(rows * width * round_up(spec.result.channels, kernels.lanes));
-    const double lane_cost = arithmetic == Arithmetic::words && !kernels.products_for(Arithmetic::bytes).gemm ? 1.3 : 1;
-    const double steps = static_cast<double>(packing.segments() * packing.segment_bytes()) / kLaneBytes;
-    nanoseconds = vectors * (steps * lane_cost + 4) / kernels.float_rate;
+    nanoseconds = packing.cost(rows * width) / kernels.float_rate;
   }
 
   Range input_rows(Range range) const override {
@@ -152,18 +59,19 @@ class Conv final : public Operator {
   }
 
   void run(const Call& call) const override {
+    const OutputStage stage = spec_.stage_for(call);
     for (int64_t row = call.rows.first; row < call.rows.end;) {
       const int64_t limit =
           direct_ ? call.rows.end : std::min(call.rows.end, (row / spec_.result.height + 1) * spec_.result.height);
       const int64_t left = limit - row;
       const int64_t count = left <= block_rows_ ? left : ceil_div(left, ceil_div(left, block_rows_));  // even blocks
-      run_block(call, {row, row + count});
+      run_block(call, stage, {row, row + count});
       row += count;
     }
   }
 
  private:
-  void run_block(const Call& call, Range block) const {
+  void run_block(const Call& call, const OutputStage& stage, Range block) const {
     const Image& input = spec_.input;
     GemmCall gemm{
         .pixels = block.size() * spec_.result.width,
@@ -174,7 +82,7 @@ class Conv final : public Operator {
         .spare_pixels = spare_pixels_,
         .result = call.operands[0].row(block.first, spec_.result.row_stride),
         .residual = spec_.has_residual() ? call.operands[3].row(block.first, spec_.residual.row_stride) : nullptr,
-        .stage = &spec_.stage};
+        .stage = &stage};
     if (direct_) {
       gemm.data = call.operands[1].row(block.first, input.row_stride);
       gemm.pixel_step = input.pixel_stride;
@@ -193,14 +101,7 @@ class Conv final : public Operator {
       kernels_.sum_pixels(gemm, packing_.length(), -spec_.weight_zero_point, terms);
       gemm.pixel_terms = terms;
     }
-    const auto multiply = kernels_.products_for(packing_.arithmetic()).gemm;
-    for (int64_t panel = call.parts.first; panel < call.parts.end; ++panel) {
-      gemm.panel = call.operands[2].data + packing_.offset_of(panel);
-      gemm.first_channel = packing_.channels_of(panel).first;
-      gemm.channels = packing_.channels_of(panel).size();
-      gemm.fetch_next = panel + 1 < call.parts.end;
-      multiply(gemm);
-    }
+    multiply_panels(kernels_, packing_, call.operands[2].data, call.parts, gemm);
   }
 
   const Kernels& kernels_;
@@ -262,17 +163,40 @@ OutputStage ConvSpec::describe(Operator& op, bool windowed) const {
   op.access = {result.access(), input.access(), {}};
   op.access[1].windowed = windowed;
   if (has_residual()) op.access.push_back(residual.access());
+  op.access.resize(op.access.size() + int{has_offsets} + int{has_scales} + int{has_shifts});
   OutputStage complete = stage;
   complete.stride = result.pixel_stride;
   complete.residual_stride = residual.pixel_stride;
   return complete;
 }
 
+OutputStage ConvSpec::stage_for(const Call& call) const {
+  OutputStage bound = stage;
+  const Operand* next = call.operands + (has_residual() ? 4 : 3);
+  if (has_offsets) bound.affine.offsets = reinterpret_cast<const int32_t*>(next++->data);
+  if (has_scales) bound.affine.scales = reinterpret_cast<const float*>(next++->data);
+  if (has_shifts) bound.affine.shifts = reinterpret_cast<const float*>(next->data);
+  return bound;
+}
+
+void multiply_panels(const Kernels& kernels, const GemmPacking& packing, const std::byte* packed, Range panels,
+                     GemmCall& gemm) {
+  const auto multiply = kernels.products_for(packing.arithmetic()).gemm;
+  for (int64_t panel = panels.first; panel < panels.end; ++panel) {
+    gemm.panel = packed + packing.offset_of(panel);
+    gemm.fold = packing.fold();
+    gemm.first_channel = packing.channels_of(panel).first;
+    gemm.channels = packing.channels_of(panel).size();
+    gemm.fetch_next = panel + 1 < panels.end;
+    multiply(gemm);
+  }
+}
+
 GemmPacking packing_for(const Kernels& kernels, Arithmetic arithmetic, const ConvSpec& spec) {
   // A segment is as much of the window as lies in one piece in the staged rows.
   const auto& [down, across] = spec.window;
   const bool whole_rows = across.dilation == 1 || across.size == 1;
-  const bool whole_window = whole_rows && down.dilation == 1 && padded_width(spec) == across.size;
+  const bool whole_window = whole_rows && down.dilation == 1 && spec.padded_width() == across.size;
   const int64_t segments = whole_window ? 1 : whole_rows ? down.size : down.size * across.size;
   return {kernels, arithmetic, spec.result.channels, segments,
           down.size * across.size * spec.input.channels / segments};

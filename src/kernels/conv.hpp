@@ -8,7 +8,8 @@
 
 namespace dunnock::kernels {
 
-/// The operands are (result, input, packed weights, optional residual). The residual has the result's size.
+/// The operands are (result, input, packed weights), and then those that there are of: the residual, which has the
+/// result's size, and the offsets, scales and shifts of the stage's `affine`.
 struct ConvSpec {
   Image input, result;
   std::array<Window, 2> window;
@@ -19,13 +20,23 @@ struct ConvSpec {
   /// Its strides are filled in from the images.
   OutputStage stage;
   Image residual{};
+  bool has_offsets = false, has_scales = false, has_shifts = false;
 
   bool has_residual() const { return stage.residual_channels > 0; }
+  bool is_pointwise() const { return window[0].is_identity() && window[1].is_identity(); }
+  /// The columns under the windows of one row, padding and all.
+  int64_t padded_width() const { return (result.width - 1) * window[1].stride + window[1].extent(); }
   /// The pattern of 32 bits that is real zero throughout, when the input is staged for this arithmetic.
   uint32_t zero_pattern(Arithmetic arithmetic) const;
-  /// Sets what the two kinds of operator have in common, and returns the stage with its strides.
+  /// Sets what the kinds of operator have in common, and returns the stage with its strides.
   OutputStage describe(Operator& op, bool windowed) const;
+  /// The stage, pointing at the call's operands.
+  OutputStage stage_for(const Call& call) const;
 };
+
+/// Does `gemm` for each of a range of panels.
+void multiply_panels(const Kernels& kernels, const GemmPacking& packing, const std::byte* packed, Range panels,
+                     GemmCall& gemm);
 
 /// How the weights of this dense convolution are packed.
 GemmPacking packing_for(const Kernels& kernels, Arithmetic arithmetic, const ConvSpec& spec);

@@ -11,6 +11,12 @@ namespace {
 
 constexpr int32_t kUnsignedOffset = 128;
 
+// What the parts of a product cost, in multiplications of a vector.
+constexpr double kFloatStore = 4, kIntegerStore = 6, kUnfolding = 3;
+constexpr double kSingleVector = 1.35;    // such a tile has a load for each multiplication
+constexpr double kTwoInstructions = 1.3;  // a multiplication and an addition, in place of a dot product
+constexpr double kOnTiles = 0.25;
+
 template <class T>
 T entry(const std::vector<T>& list, int64_t channel) {
   return list.empty() ? T{} : list[list.size() == 1 ? 0 : channel];
@@ -33,18 +39,6 @@ void with_integer(DType dtype, F f) {
   dtype == DType::i8 ? f(int8_t{}) : dtype == DType::u8 ? f(uint8_t{}) : f(int16_t{});
 }
 
-/// Writes a channel's entries in the arrays at the head of a panel or block. `sum` is that of its weights, less
-/// their zero point: the kernels multiply the data as it is stored, so the bias takes away the data's zero point.
-void write_head(std::byte* lane, int64_t array_bytes, const Weights& weights, const ChannelData& data, int64_t channel,
-                int32_t sum) {
-  const int32_t bias = weights.bias ? read<int32_t>(weights.bias + channel * kLaneBytes) : 0;
-  const int32_t apart = data.split_bias ? bias & -kBiasQuantum : 0;
-  write(lane + 2 * array_bytes, static_cast<float>(apart));
-  write(lane, static_cast<uint32_t>(bias - apart) -
-                  static_cast<uint32_t>(sum) * static_cast<uint32_t>(data.input_zero_point));
-  write(lane + array_bytes, entry(data.factors, channel));
-}
-
 /// Copies a run of weights, less `offset`, and returns their sum.
 template <class From, class To>
 int32_t convert_run(const std::byte* from, int64_t stride, int64_t count, int32_t offset, To* to) {
@@ -57,6 +51,16 @@ int32_t convert_run(const std::byte* from, int64_t stride, int64_t count, int32_
 }
 
 }  // namespace
+
+void write_head(std::byte* lane, int64_t array_bytes, const Weights& weights, const ChannelData& data, int64_t channel,
+                int32_t sum) {
+  const int32_t bias = weights.bias ? read<int32_t>(weights.bias + channel * kLaneBytes) : 0;
+  const int32_t apart = data.split_bias ? bias & -kBiasQuantum : 0;
+  write(lane + 2 * array_bytes, static_cast<float>(apart));
+  write(lane, static_cast<uint32_t>(bias - apart) -
+                  static_cast<uint32_t>(sum) * static_cast<uint32_t>(data.input_zero_point));
+  write(lane + array_bytes, entry(data.factors, channel));
+}
 
 int32_t byte_zero_point(DType weights, std::span<const int32_t> zero_points) {
   return zero_points[0] - (weights == DType::u8 ? kUnsignedOffset : 0);
@@ -74,33 +78,64 @@ Arithmetic choose_arithmetic(const Kernels& kernels, DType input, DType weights,
 }
 
 GemmPacking::GemmPacking(const Kernels& kernels, Arithmetic arithmetic, int64_t channels, int64_t segments,
-                         int64_t length)
+                         int64_t length, bool may_fold)
     : arithmetic_(arithmetic),
       lanes_(kernels.lanes),
       channels_(channels),
       segments_(segments),
       length_(length),
       segment_bytes_(ceil_div(length, group_of(arithmetic)) * kLaneBytes) {
-  // Tiles are several times as quick, which pays for some zeros.
-  if (const int64_t tiled = round_up(segment_bytes_, kernels.byte_tile.bytes);
-      arithmetic == Arithmetic::bytes && tiled < 2 * segment_bytes_) {
-    segment_bytes_ = tiled;
-  }
   // As few panels as can be, of even widths, so that the last is not left too narrow to keep the multipliers busy.
   const int64_t vectors = ceil_div(channels, lanes_);
   panel_channels_ = ceil_div(vectors, ceil_div(vectors, kernels.panel_vectors)) * lanes_;
   panels_ = ceil_div(channels, panel_channels_);
+
+  const bool has_dot = arithmetic == Arithmetic::floats || kernels.products_for(Arithmetic::bytes).gemm != nullptr;
+  const int64_t steps = segment_bytes_ / kLaneBytes;
+  const auto cost_of = [&](int64_t fold, double step) {
+    const int64_t wide = ceil_div(channels * fold, lanes_);
+    const double store = (arithmetic == Arithmetic::floats ? kFloatStore : kIntegerStore) + (fold > 1 ? kUnfolding : 0);
+    return static_cast<double>(lanes_) *
+           (static_cast<double>(segments * ceil_div(steps, fold) * wide) * step * (wide == 1 ? kSingleVector : 1) +
+            static_cast<double>(vectors) * store);
+  };
+  cost_ = untiled_cost_ = cost_of(1, has_dot ? 1 : kTwoInstructions);
+  // Tiles are several times as quick, which pays for some zeros.
+  const int64_t tiled = round_up(segment_bytes_, kernels.byte_tile.bytes);
+  if (arithmetic == Arithmetic::bytes && kernels.byte_tile.pixels > 0 && tiled < 2 * segment_bytes_) {
+    segment_bytes_ = tiled;
+    least_tiled_ = kernels.byte_tile.pixels;
+    cost_ = cost_of(1, kOnTiles);
+    may_fold = false;
+  }
+  for (int64_t fold = 2; may_fold && fold <= std::min<int64_t>(4, lanes_); fold *= 2) {
+    const int64_t wide = ceil_div(channels * fold, lanes_);
+    // What lies past a segment may be any bits, and zero times some floats is not zero.
+    const bool fits = wide <= std::min<int64_t>(kMostFoldedVectors, kernels.panel_vectors) &&
+                      (fold == 2 || wide != 2) && (arithmetic != Arithmetic::floats || steps % fold == 0);
+    const double cost = cost_of(fold, has_dot ? 1 : kTwoInstructions);
+    if (!fits || cost >= cost_) continue;
+    cost_ = cost;
+    fold_ = fold;
+  }
+  segment_bytes_ = round_up(segment_bytes_, fold_ * kLaneBytes);
+  first_panel_bytes_ = panel_bytes(0);
 }
 
-int64_t GemmPacking::bytes() const { return round_up(channels_, lanes_) * channel_bytes(); }
+GemmPacking GemmPacking::with_segments(int64_t segments) const {
+  GemmPacking other = *this;
+  other.segments_ = segments;
+  other.first_panel_bytes_ = other.panel_bytes(0);
+  return other;
+}
 
 void GemmPacking::pack(const Weights& weights, const ChannelData& data, int64_t first_channel, int64_t panel,
                        std::byte* head, std::byte* scratch) const {
   const int64_t row_bytes = segments_ * segment_bytes_;
   const Range channels = channels_of(panel);
-  const int64_t array_bytes = round_up(channels.size(), lanes_) * kLaneBytes;
+  const int64_t array_bytes = this->array_bytes(panel);
 
-  if (channels.size() % lanes_ != 0) std::memset(head, 0, array_bytes / kLaneBytes * channel_bytes());
+  if (channels.size() % lanes_ != 0) std::memset(head, 0, panel_bytes(panel));
   Plane source{const_cast<std::byte*>(weights.data) + channels.first * weights.channel_stride, weights.k_stride,
                weights.channel_stride};
   for (int64_t i = 0; i < channels.size(); ++i) {
@@ -121,9 +156,16 @@ void GemmPacking::pack(const Weights& weights, const ChannelData& data, int64_t 
     if (arithmetic_ == Arithmetic::bytes) with_integer(weights.dtype, [&](auto from) { convert(from, int8_t{}); });
     write_head(head + i * kLaneBytes, array_bytes, weights, data, channel, static_cast<int32_t>(sum));
   }
-  if (arithmetic_ != Arithmetic::floats) source = {scratch, kLaneBytes, row_bytes};
-  copy_plane({head + kHeadArrays * array_bytes, array_bytes, kLaneBytes}, source, row_bytes / kLaneBytes,
-             channels.size(), kLaneBytes);
+  const bool gathers = arithmetic_ == Arithmetic::floats && fold_ > 1 && weights.k_stride != kLaneBytes;
+  if (gathers) {
+    copy_plane({scratch, row_bytes, kLaneBytes}, {source.data, weights.channel_stride, weights.k_stride},
+               channels.size(), row_bytes / kLaneBytes, kLaneBytes);
+  }
+  if (gathers || arithmetic_ != Arithmetic::floats) source = {scratch, kLaneBytes, row_bytes};
+  source.row_stride *= fold_;
+  const int64_t unit = fold_ * kLaneBytes;
+  copy_plane({head + kHeadArrays * array_bytes, round_up(channels.size() * fold_, lanes_) * kLaneBytes, unit}, source,
+             row_bytes / unit, channels.size(), unit);
 }
 
 DepthwisePacking::DepthwisePacking(const Kernels& kernels, Arithmetic arithmetic, int64_t channels,

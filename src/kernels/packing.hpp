@@ -27,6 +27,11 @@ struct Weights {
   const std::byte* bias;
 };
 
+/// Writes a channel's entries in the arrays at the head of a panel or block. `sum` is that of its weights, less
+/// their zero point: the kernels multiply the data as it is stored, so the bias takes away the data's zero point.
+void write_head(std::byte* lane, int64_t array_bytes, const Weights& weights, const ChannelData& data, int64_t channel,
+                int32_t sum);
+
 /// The best arithmetic for data of `input` and such weights.
 Arithmetic choose_arithmetic(const Kernels& kernels, DType input, DType weights,
                              std::span<const int32_t> weight_zero_points);
@@ -37,32 +42,51 @@ int32_t byte_zero_point(DType weights, std::span<const int32_t> zero_points);
 /// The weights of a dense product, in panels as GemmCall has them. K is `segments` runs of `length` elements.
 class GemmPacking {
  public:
-  GemmPacking(const Kernels& kernels, Arithmetic arithmetic, int64_t channels, int64_t segments, int64_t length);
+  GemmPacking(const Kernels& kernels, Arithmetic arithmetic, int64_t channels, int64_t segments, int64_t length,
+              bool may_fold = true);
+
+  /// The same with another number of segments, each laid out as here.
+  GemmPacking with_segments(int64_t segments) const;
 
   Arithmetic arithmetic() const { return arithmetic_; }
   int64_t segments() const { return segments_; }
   int64_t length() const { return length_; }
-  /// Of one segment of data, rounded up to whole lanes.
+  /// Of one segment of data, rounded up to whole steps. Floats are never rounded up.
   int64_t segment_bytes() const { return segment_bytes_; }
   int64_t panels() const { return panels_; }
   Range channels_of(int64_t panel) const {
     return {panel * panel_channels_, std::min((panel + 1) * panel_channels_, channels_)};
   }
-  int64_t offset_of(int64_t panel) const { return panel * panel_channels_ * channel_bytes(); }
-  int64_t bytes() const;
+  int64_t fold() const { return fold_; }
+  /// Of one of a panel's head arrays; of what it has for one segment; and of all of it.
+  int64_t array_bytes(int64_t panel) const { return round_up(channels_of(panel).size(), lanes_) * kLaneBytes; }
+  int64_t segment_weight_bytes(int64_t panel) const {
+    return round_up(channels_of(panel).size(), lanes_ / fold_) * segment_bytes_;
+  }
+  int64_t panel_bytes(int64_t panel) const {
+    return kHeadArrays * array_bytes(panel) + segments_ * segment_weight_bytes(panel);
+  }
+  int64_t offset_of(int64_t panel) const { return panel * first_panel_bytes_; }
+  int64_t bytes() const { return offset_of(panels_ - 1) + panel_bytes(panels_ - 1); }
+  /// For this many pixels, in float multiply-accumulates, when the operands are in cache.
+  double cost(int64_t pixels) const {
+    return static_cast<double>(pixels) * (pixels < least_tiled_ ? untiled_cost_ : cost_);
+  }
 
-  size_t scratch_bytes() const { return arithmetic_ == Arithmetic::floats ? 0 : panel_channels_ * channel_bytes(); }
+  size_t scratch_bytes() const { return arithmetic_ == Arithmetic::floats && fold_ == 1 ? 0 : first_panel_bytes_; }
   /// `first_channel` is where these channels start in the bias and in the lists of `data`.
   void pack(const Weights& weights, const ChannelData& data, int64_t first_channel, int64_t panel, std::byte* head,
             std::byte* scratch) const;
 
-  auto fields() const { return std::tie(arithmetic_, lanes_, channels_, panel_channels_, segments_, length_); }
+  auto fields() const {
+    return std::tie(arithmetic_, lanes_, channels_, panel_channels_, segments_, length_, segment_bytes_, fold_);
+  }
 
  private:
-  int64_t channel_bytes() const { return kHeadArrays * kLaneBytes + segments_ * segment_bytes_; }
-
   Arithmetic arithmetic_;
-  int64_t lanes_, channels_, segments_, length_, segment_bytes_, panel_channels_, panels_;
+  int64_t lanes_, channels_, segments_, length_, segment_bytes_, panel_channels_, panels_, first_panel_bytes_;
+  int64_t fold_ = 1, least_tiled_ = 0;
+  double cost_, untiled_cost_;
 };
 
 /// The weights of a depthwise convolution, in blocks as DepthwiseCall has them. K is [row][column] of the window.

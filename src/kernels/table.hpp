@@ -17,6 +17,8 @@ enum class Arithmetic : uint8_t { floats, words, bytes };
 constexpr int64_t group_of(Arithmetic arithmetic) { return int64_t{1} << static_cast<int>(arithmetic); }
 constexpr int64_t kLaneBytes = 4;
 
+constexpr int64_t kCacheLine = 64;
+
 /// The widest vector of any level. A kernel that says so may read this far past the end of its data.
 constexpr int64_t kOverread = 64;
 
@@ -38,17 +40,27 @@ constexpr int64_t kHeadArrays = 3;
 /// That part is a multiple of this. It and the same multiples of any sum then add up exactly in a float.
 constexpr int32_t kBiasQuantum = 256;
 
+/// Numbers that turn integer sums into floats, and may only be known at run time. Any of them may be null.
+struct Affine {
+  const int32_t* offsets = nullptr;  ///< By channel, taken from the sums.
+  const float* scales = nullptr;     ///< By channel, or one for all.
+  bool one_scale = false;
+  const float* pixel_scales = nullptr;  ///< By pixel of the call.
+  const float* shifts = nullptr;        ///< By channel, added last.
+};
+
 /// What a convolution does with its sums.
 ///
 /// Floats: add the residual, apply the slopes, clamp to [lo, hi], and apply `activation`.
-/// Integer sums: to int32, they are stored as they are. Otherwise they are multiplied, and to float32 then treated as
-/// floats are. To a quantized type they go through `rounding`; and if there is a residual, the result is read through
-/// `own`, added to the residual as read through `residual`, and goes through `sum_rounding`.
+/// Integer sums: to int32, they are stored less their offsets. To float32 they are multiplied, go through `affine`, and
+/// are then treated as floats are, but have no slopes. To a quantized type they are multiplied and go through
+/// `rounding`; and if there is a residual, the result is read through `own`, added to the residual as read through
+/// `residual`, and goes through `sum_rounding`.
 struct OutputStage {
   DType dtype = DType::f32;
   float lo = -__builtin_inff(), hi = __builtin_inff();
   bool has_slopes = false;
-  Fn activation = Fn::convert;  ///< Or hard_swish or silu.
+  Fn activation = Fn::convert;  ///< Or one for which `is_activation` holds.
   Rounding rounding, sum_rounding;
   Scaling own, residual;
   int64_t residual_channels = 0;  ///< The residual has the result's type. Channels past these count as zero.
@@ -56,13 +68,24 @@ struct OutputStage {
   int64_t stride = 0;             ///< Bytes between the result's pixels.
   bool split_bias = false;        ///< Some of the bias is in the third array.
   bool plain_bytes = false;  ///< Bytes with no residual, and too small a multiplier to overflow: the quick way applies.
+  Affine affine;
 };
+
+constexpr bool is_activation(Fn fn) {
+  return fn == Fn::hard_swish || fn == Fn::silu || fn == Fn::sigmoid || fn == Fn::tanh || fn == Fn::gelu ||
+         fn == Fn::gelu_tanh;
+}
+
+constexpr int kMostFoldedVectors = 3;
 
 /// A run of pixels times one panel of packed weights.
 ///
 /// A pixel's data is `segment_count` runs of `segment_bytes`, at `segments[i]` from its start. Pixels are `pixel_step`
 /// apart, and every `width` of them make a line; lines are `line_step` apart.
 /// A panel is the head arrays, then for each lane of each segment one vector per `lanes` channels.
+///
+/// Channels that would leave much of a vector empty are folded: each gets `fold` neighbouring lanes of a vector, for as
+/// many lanes of a segment, and those are added up at the end. The head arrays stay as they are.
 struct GemmCall {
   const std::byte* data;
   int64_t pixels, width, pixel_step, line_step;
@@ -71,6 +94,7 @@ struct GemmCall {
   int64_t spare_pixels;        ///< How many past the start of the last line may be read, whatever its width.
   const int32_t* pixel_terms;  ///< Null, or a number to add to all the sums of each pixel.
   const std::byte* panel;
+  int64_t fold;     ///< 1, 2 or 4, such that a step is at most kMostFoldedVectors, and not two for 4.
   bool fetch_next;  ///< Whether to bring the panel that follows into the cache meanwhile, a little at each step.
   int64_t first_channel, channels;
   std::byte* result;  ///< At the first pixel and channel 0, as is `residual`.
@@ -129,21 +153,48 @@ struct Products {
   void (*interleave)(const InterleaveCall&) = nullptr;
 };
 
-constexpr int64_t kMostWinogradSide = 6;
-/// F(4, 3) evaluates at 0, infinity, and plus and minus these. They round several times less than the usual 1 and 2.
-constexpr float kNearPoint = 0.625F, kFarPoint = 1.5F;
+/// Winograd's transforms evaluate at 0, at plus and minus each of a few numbers, and at infinity, in that order.
+constexpr int64_t kMostWinogradPoints = 8;
+/// Number `pair` of those, for a transform of 4, 6 or 8 points. For floats, 0.625 and 1.5 round several times less than
+/// the 1 and 2 that integers need.
+constexpr double winograd_point(Arithmetic arithmetic, int64_t points, int64_t pair) {
+  if (arithmetic == Arithmetic::floats && points == 6) return pair == 0 ? 0.625 : 1.5;
+  return pair == 0 ? 1 : pair == 1 ? 2 : 0.5;
+}
+/// Integer weights are transformed times this, along each axis, so that they stay whole.
+constexpr int32_t winograd_scale(int64_t points) { return points == 4 ? 2 : 24; }
+/// Their last point is left smaller by this factor, so as to fit 16 bits, and the output transform makes it up.
+constexpr int32_t winograd_shortfall(int64_t points) { return points == 4 ? 1 : 4; }
 
-/// Turns the sums at the points of one tile into its outputs, of which the first `rows` and `columns` are stored.
+/// Turns the sums at the points of some tiles into outputs.
 struct WinogradOutput {
-  int64_t tile;
   const std::byte* sums;
   int64_t point_step;
-  const std::byte *slopes, *bias;
-  int64_t rows, columns, first_channel, channels;
-  std::byte* result;  ///< At channel 0, as is `residual`.
+  const std::byte* head;                           ///< The arrays of the panel.
+  int64_t tile;                                    ///< The outputs along each axis that is transformed.
+  int64_t rows, columns, first_channel, channels;  ///< What is stored.
+  std::byte* result;                               ///< At channel 0, as is `residual`.
   const std::byte* residual;
   int64_t result_step, residual_step;  ///< From row to row.
   const OutputStage* stage;
+};
+
+/// The transforms of square tiles, for floats, or for bytes that are multiplied as words.
+struct WinogradKernels {
+  /// From `tile + 2` pixels square, each `shift` bytes past its pointer and in whole vectors of channels, to as many
+  /// points, `step` bytes apart. Unsigned bytes are taken less 128.
+  void (*input)(int64_t tile, const std::byte* const* pixels, int64_t shift, int64_t channels, std::byte* points,
+                int64_t step) = nullptr;
+  void (*output)(const WinogradOutput&) = nullptr;  ///< For one tile.
+};
+
+/// One panel of float weights that are kept as integers of 4 or 8 bits.
+///
+/// It is the head arrays, and then blocks of `block_lanes` lanes. A block is an array of scales, one of zero
+/// points as floats, and for each lane one vector per `lanes` channels. A lane's fields are unsigned, the lowest first.
+struct NarrowPanel {
+  const std::byte* data;
+  int64_t bits, depth, block_lanes, channels;
 };
 
 /// The softmax of `scale * in + mask`. There may be no mask, and `out` may be `in`.
@@ -230,10 +281,20 @@ struct Kernels {
   void (*sum_pixels)(const GemmCall& call, int64_t bytes, int32_t factor, int32_t* terms) = nullptr;
   void (*widen)(const std::byte* bytes, int64_t count, int16_t* words) = nullptr;
 
-  /// Transforms a square of `tile + 2` pixels, in whole vectors of channels, to as many points, `step` bytes apart.
-  void (*winograd_input)(int64_t tile, const std::byte* const* pixels, int64_t channels, std::byte* points,
-                         int64_t step) = nullptr;
-  void (*winograd_output)(const WinogradOutput&) = nullptr;
+  /// Quantizes each of `pixels` runs of `count` floats, `step` bytes apart, with a scale of its own, to bytes of
+  /// `byte_type` whose zero is in the middle; or to words, in the same range. Each run is padded to whole lanes.
+  void (*quantize_pixels)(const std::byte* data, int64_t step, int64_t pixels, int64_t count, Arithmetic arithmetic,
+                          std::byte* steps, float* scales) = nullptr;
+  /// Writes the panel as GemmCall has it.
+  void (*expand_panel)(const NarrowPanel& panel, std::byte* floats) = nullptr;
+  /// Of the call, only the first pixel and where it goes count.
+  void (*narrow_product)(const NarrowPanel& panel, const GemmCall& call) = nullptr;
+
+  WinogradKernels winograd[2];  ///< By Arithmetic.
+  /// From eight rows of `count` floats, in whole vectors, to as many points, `step` bytes apart.
+  void (*winograd_rows_input)(const std::byte* const* rows, int64_t count, std::byte* points, int64_t step) = nullptr;
+  /// For `columns` neighbouring tiles, whose sums lie side by side in whole vectors.
+  void (*winograd_rows_output)(const WinogradOutput&) = nullptr;
 
   // Elementwise work on dense arrays. The two conversions take int8, uint8 and int16.
   void (*to_floats)(const std::byte* data, DType dtype, const Scaling& scaling, int64_t count, float* floats) = nullptr;

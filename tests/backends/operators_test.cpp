@@ -84,7 +84,7 @@ Value finish(Sketch& s, Value sums, DType dtype, int64_t depth) {
     y = y +
         ops::pad_axis(s.input(y.shape().sub(0, y.rank() - 1) + Shape{y.dim(-1) / 2}), -1, 0, y.dim(-1) - y.dim(-1) / 2);
   if (s.chance(20)) return ops::binary(Fn::prelu, y, s.constant({s.chance() ? y.dim(-1) : 1}));
-  return s.chance(30) ? ops::unary(s.one_of({Fn::silu, Fn::hard_swish}), y) : y;
+  return s.chance(30) ? ops::unary(s.one_of({Fn::silu, Fn::hard_swish, Fn::gelu, Fn::gelu_tanh}), y) : y;
 }
 
 Value convolve(Sketch& s, DType dtype, int64_t groups, int64_t inputs, int64_t outputs, int64_t height, int64_t width,
@@ -118,6 +118,44 @@ Value large_conv(Sketch& s, DType dtype) {
   const auto [weights, bias] = parameters(s, x, {s.one_of({16, 24, 33}), 3, 3, x.dim(3)}, 0);
   const Window window = mirrored ? Window{3} : Window{3, 1, 1, s.between(0, 1), s.between(0, 1)};
   return finish(s, ops::conv(x, weights, bias, {window, window}), dtype, 9 * x.dim(3));
+}
+
+/// Data and weights at the ends of their ranges, in signs that drive the transformed tiles to theirs.
+Value extreme_conv(Sketch& s, DType dtype) {
+  const int64_t inputs = s.one_of({31, 64, 227});
+  const auto extremes = [&](const Shape& shape, DType type, int64_t period) {
+    const Tensor tensor(type, shape);
+    const auto [lo, hi] = range_of(type);
+    for (int64_t i = 0, flip = s.between(0, 1); i < shape.elements(); ++i) {
+      const int64_t pixel = i / inputs;
+      const bool high = (pixel % shape[2] / period + pixel / shape[2] / period + flip) % 2 == 0;
+      static_cast<uint8_t*>(tensor.data())[i] = static_cast<uint8_t>(high ? hi : lo);
+    }
+    return tensor;
+  };
+  const Value x = s.input(extremes({1, 12, 20, inputs}, dtype, s.one_of({1, 2, 100})), s.element(dtype));
+  const Value weights =
+      s.constant(extremes({32, 3, 3, inputs}, DType::i8, s.one_of({1, 1000})), Element(DType::i8, 1, 0));
+  return ops::conv(x, weights, {}, {ops::pad_same({3}, 12), ops::pad_same({3}, 20)}, 1, true);
+}
+
+/// Windows of many rows, at strides, over images and along a single axis.
+Value tall_conv(Sketch& s, DType dtype) {
+  const bool line = s.chance(30);
+  const int64_t height = line ? s.between(60, 200) : s.between(10, 30);
+  Value x =
+      s.input({s.between(1, 2), height, line ? 1 : s.one_of({5, 13, 70}), line ? 40 : s.one_of({3, 8, 17})}, dtype);
+  const int64_t rows = s.one_of({3, 4, 5, 7, 9, 10});
+  const int64_t columns = line ? 1 : s.one_of({2, 5, 7});
+  ops::Windows windows{ops::pad_same({rows, s.one_of({1, 1, 2})}, height),
+                       ops::pad_same({columns, s.between(1, 2)}, x.dim(2))};
+  if (s.chance(20)) {
+    x = ops::pad(x, {0, windows[0].before, 0, 0}, {0, windows[0].after, 0, 0}, PadMode::reflect);
+    windows[0].before = windows[0].after = windows[1].before = windows[1].after = 0;
+    if (windows[1].outputs(x.dim(2)) == 0) windows[1].after = columns;
+  }
+  const auto [weights, bias] = parameters(s, x, {s.one_of({32, 40, 70}), rows, columns, x.dim(3)}, 0);
+  return finish(s, ops::conv(x, weights, bias, windows), dtype, weights.elements() / weights.dim(0));
 }
 
 Value narrow_conv(Sketch& s, DType dtype) {
@@ -168,6 +206,65 @@ Value batched_matmul(Sketch& s, DType dtype) {
 Value raw_sums(Sketch& s, DType dtype) {
   const Value x = any_input(s, dtype, 2);
   return ops::matmul(x, s.constant({x.dim(-1), awkward(s)}, s.element(DType::u8)), {.raw_sums = true});
+}
+
+/// Raw sums, corrected and scaled by numbers that are only known at run time.
+Value rescaled_sums(Sketch& s, DType dtype) {
+  Value y = raw_sums(s, dtype);
+  const int64_t n = y.dim(-1);
+  if (s.chance(70)) y = y - s.input(s.steps({n}, DType::i32, -9000, 9000), DType::i32);
+  if (s.chance(15)) return y;
+  y = ops::convert(y, DType::f32);
+  if (s.chance(80)) y = y * s.input(s.steps({s.chance() ? n : 1}, DType::f32, 1, 9, 1e-5), DType::f32);
+  if (s.chance(70)) y = s.constant({n}) + y;
+  return finish(s, y, DType::f32, 1);
+}
+
+/// Floats times int8 weights. Each pixel is whole steps of a power of two, so that quantizing it loses nothing.
+Value dynamic_range(Sketch& s, DType dtype) {
+  const int64_t depth = s.one_of({33, 64, 100, 130});
+  const Shape shape{s.between(1, 2), s.one_of({1, 3, 9}), s.one_of({1, 2, 19}), depth};
+  const Tensor data = s.steps(shape, dtype, -127, 127);
+  for (int64_t pixel = 0; pixel < shape.elements() / depth; ++pixel) {
+    const std::span<float> values = data.values<float>().subspan(pixel * depth, depth);
+    values[s.between(0, depth - 1)] = s.chance() ? 127 : -127;
+    const double unit = s.chance(10) ? 0 : std::exp2(s.between(-9, -5));
+    for (float& value : values) value *= static_cast<float>(unit);
+  }
+  const int64_t n = s.one_of({32, 49, 100});
+  const int axis = s.one_of({0, 0, 1});
+  Quantization q{{0.01F}, {0}, axis};
+  for (const bool varies = s.chance(); varies && std::ssize(q.scales) < n;)
+    q.scales.push_back(static_cast<float>(s.real(0.005, 0.02)));
+  const Element element(DType::i8, q);
+  const Value x = s.input(data, dtype);
+  const Value bias = s.chance(80) ? s.constant({n}) : Value();
+  const Value y = axis == 0 && s.chance()
+                      ? ops::conv(x, s.constant({n, 1, 1, depth}, element), bias, {Window{}, Window{}})
+                      : ops::matmul(x, s.constant(axis == 0 ? Shape{n, depth} : Shape{depth, n}, element),
+                                    {.transpose_b = axis == 0, .bias = bias});
+  return finish(s, y, dtype, depth);
+}
+
+/// Floats times weights of 4 or 8 bits with zero points, by channel or by block.
+Value narrow_weights(Sketch& s, DType dtype) {
+  const int64_t depth = s.one_of({171, 256, 300});
+  const int64_t n = s.one_of({97, 128, 150});
+  const bool transposed = s.chance();
+  const DType stored = s.one_of({DType::i8, DType::u8});
+  auto [lo, hi] = range_of(stored);
+  if (s.chance(60)) std::tie(lo, hi) = stored == DType::i8 ? std::pair(-8, 7) : std::pair(0, 15);
+  const int64_t block = s.one_of({0, 16, 32, 128, 512});
+  Quantization q{.axis = (block > 0) == transposed ? 1 : 0, .block = block};
+  while (std::ssize(q.scales) < n * (block > 0 ? ceil_div(depth, block) : 1)) {
+    q.scales.push_back(static_cast<float>(s.real(0.5, 2) / static_cast<double>(hi - lo)));
+    q.zero_points.push_back(static_cast<int32_t>(s.between(lo, hi)));
+  }
+  const Value weights =
+      s.constant(s.steps(transposed ? Shape{n, depth} : Shape{depth, n}, stored, lo, hi), Element(stored, q));
+  const Value x = s.input({s.one_of({1, 2, 3, 29}), depth});
+  return finish(s, ops::matmul(x, weights, {.transpose_b = transposed, .bias = s.chance() ? s.constant({n}) : Value()}),
+                dtype, depth);
 }
 
 /// Sums that need more than 32 bits: int16 by int16, or by a great many bytes.
@@ -335,6 +432,8 @@ struct Case {
   int steps_of_int16 = steps;
   int seeds = 12;
   double tolerance = 1e-5;
+  /// Kernels, by the start of their names, that the case is there to reach.
+  std::vector<std::string> reaches{};
 
   friend std::ostream& operator<<(std::ostream& out, const Case& c) { return out << c.name; }
 };
@@ -344,13 +443,19 @@ const std::vector<DType> kAll = Case{}.types;
 const std::vector<Case> kCases{
     {"pointwise_conv", pointwise_conv},
     {"dense_conv", dense_conv},
-    {"large_conv", large_conv, kAll, 0, 0, 4, 1e-4},  // Winograd's rounding is held to the contract's own bound
+    // Winograd's rounding is held to the contract's own bound.
+    {"large_conv", large_conv, kAll, 0, 0, 4, 1e-4, {"winograd 4x4 f32", "winograd 4x4 i16"}},
+    {"extreme_conv", extreme_conv, {DType::i8, DType::u8}, 0, 0, 3, 0, {"winograd 4x4 i16"}},
+    {"tall_conv", tall_conv, {DType::f32}, 0, 0, 12, 1e-4, {"winograd 4x1", "winograd 5x1", "winograd 6x1"}},
     {"grouped_conv", grouped_conv},
     {"depthwise_conv", depthwise_conv},
     {"transposed_conv", transposed_conv, kAll, 1},
     {"linear", linear},
     {"batched_matmul", batched_matmul},
     {"raw_sums", raw_sums, {DType::i8, DType::u8}},
+    {"rescaled_sums", rescaled_sums, {DType::i8, DType::u8}},
+    {"dynamic_range", dynamic_range, {DType::f32}, 0, 0, 16, 1e-5, {"dynamic gemm"}},
+    {"narrow_weights", narrow_weights, {DType::f32}, 0, 0, 20, 1e-5, {"gemm f32 by int4", "gemm f32 by int8"}},
     {"wide_sums", wide_sums, {DType::i8, DType::u8, DType::i16}, 0, 0, 24},
     {"pool", pool},
     {"nearest_resize", [](Sketch& s, DType dtype) { return resize(s, dtype, true); }},
@@ -374,6 +479,7 @@ class Operators : public ::testing::TestWithParam<Case> {};
 
 TEST_P(Operators, MatchTheReferenceOnEveryLevel) {
   const Case& c = GetParam();
+  std::vector<std::string> unreached = c.reaches;
   for (const DType dtype : c.types) {
     for (int64_t seed = 0; seed < seed_count(c.seeds); ++seed) {
       Sketch sketch(seed * 16 + static_cast<int>(dtype));
@@ -387,9 +493,12 @@ TEST_P(Operators, MatchTheReferenceOnEveryLevel) {
                             dtype == DType::i16 ? c.steps_of_int16 : c.steps))
             << context();
         ASSERT_TRUE(actual.all_on("cpu")) << context();
+        for (const StepInfo& step : actual.plan.steps)
+          std::erase_if(unreached, [&](const std::string& name) { return step.kernel.starts_with(name); });
       }
     }
   }
+  EXPECT_EQ(unreached, std::vector<std::string>());
 }
 
 INSTANTIATE_TEST_SUITE_P(Table, Operators, ::testing::ValuesIn(kCases), ::testing::PrintToStringParamName());

@@ -55,7 +55,7 @@ class Backend final : public backend::Backend {
           const Node& lead = graph.nodes()[cluster.lead];
           return lowerer_for(lead.op).takes_strides(graph, lead, value, strides);
         });
-    Lowering lowering(kernels_, graph, weights, overflow_, std::move(layout.storages));
+    Lowering lowering(kernels_, threads_, graph, weights, overflow_, std::move(layout.storages));
     for (const Placement& placement : layout.steps) lowering.lower(placement);
     return make_program(lowering.finish(), threads_);
   }

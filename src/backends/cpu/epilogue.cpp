@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backends/cpu/mixed.hpp"
 #include "ir/quantized.hpp"
 
 namespace dunnock::cpu {
@@ -16,10 +17,14 @@ std::vector<const ir::Type*> operand_types(const Graph& graph, const Node& node)
 Epilogue::Epilogue(const Graph& graph, const Cluster& cluster)
     : graph_(graph), result_(graph.nodes()[cluster.lead].output) {
   const Node& lead = graph.nodes()[cluster.lead];
-  integer_sums_ = graph.type(lead.inputs[0]).element.quantized();
+  const bool dynamic = mixed_form(graph, lead) == Mixed::dynamic;
+  integer_sums_ = dynamic || graph.type(lead.inputs[0]).element.quantized();
+  if (dynamic && lead.inputs.size() == 3) shifts = lead.inputs[2];
   constant_weights_ = graph.constant(lead.inputs[1]) != nullptr;
   const auto* conv = std::get_if<ir::Conv>(&lead.op);
   grouped_ = conv != nullptr && conv->groups > 1;
+  takes_affine_ = graph.type(result_).element == DType::i32 && !grouped_ &&
+                  (conv != nullptr || graph.type(lead.inputs[1]).shape.size() == 2);
   stage.dtype = graph.type(result_).dtype();
   stage.rounding = rounding_for(graph.type(result_).element);
   const Node* pad = nullptr;
@@ -34,7 +39,7 @@ Epilogue::Epilogue(const Graph& graph, const Cluster& cluster)
 
 bool Epilogue::is_residual(ValueId value) const {
   const ir::Type& type = graph_.type(value);
-  return phase_ == Phase::product && value != result_ && type.shape == graph_.type(result_).shape &&
+  return phase_ < Phase::added && value != result_ && type.shape == graph_.type(result_).shape &&
          type.dtype() == stage.dtype && is_native(type.element);
 }
 
@@ -43,14 +48,40 @@ bool Epilogue::absorb(const Node& next) {
   const Element& element = graph_.type(next.output).element;
   const bool first = next.inputs[0] == result_;
   const ValueId other = next.inputs.size() == 2 ? next.inputs[first ? 1 : 0] : ir::kNone;
-  if (element.dtype() != stage.dtype || !is_native(element) || !is_native(graph_.type(result_).element)) return false;
-  if (!(element.quantized() ? absorb_quantized(op, other, element) : absorb_float(op, other, first))) return false;
+  if (!absorb_affine(op.fn, other, first, element)) {
+    if (element.dtype() != stage.dtype || !is_native(element) || !is_native(graph_.type(result_).element)) return false;
+    if (!(element.quantized() ? absorb_quantized(op, other, element) : absorb_float(op, other, first))) return false;
+  }
   result_ = next.output;
   return true;
 }
 
+// Raw sums become floats in these steps when a model quantizes its activations as it runs.
+bool Epilogue::absorb_affine(Fn fn, ValueId other, bool first, const Element& element) {
+  const bool raw = stage.dtype == DType::i32;
+  const auto take = [&](Fn wanted, Phase phase, ValueId& operand) {
+    if (fn != wanted || phase_ >= phase || other == result_ || element != stage.dtype) return false;
+    const auto& [other_element, shape] = graph_.type(other);
+    const bool fits = shape.back() == graph_.type(result_).shape.back() || fn == Fn::mul;
+    if (other_element != element || shape.elements() != shape.back() || !fits) return false;
+    operand = other;
+    phase_ = phase;
+    return true;
+  };
+  if (!takes_affine_) return false;
+  if (raw && fn == Fn::convert && element == DType::f32) {
+    stage.dtype = DType::f32;
+    phase_ = Phase::converted;
+    return true;
+  }
+  if (raw) return first && take(Fn::sub, Phase::offset, offsets);
+  if (!take(Fn::mul, Phase::scaled, scales)) return take(Fn::add, Phase::shifted, shifts);
+  stage.affine.one_scale = graph_.type(scales).shape.elements() == 1;
+  return true;
+}
+
 bool Epilogue::absorb_float(const ir::Elementwise& op, ValueId other, bool first) {
-  if (phase_ == Phase::finished || (integer_sums_ && op.fn != Fn::clamp)) return false;
+  if (phase_ == Phase::finished) return false;
   if (op.fn == Fn::add && is_residual(other)) {
     residual = other;
     phase_ = Phase::added;
@@ -59,12 +90,12 @@ bool Epilogue::absorb_float(const ir::Elementwise& op, ValueId other, bool first
   if (op.fn == Fn::clamp && op.a <= op.b) {
     stage.lo = static_cast<float>(op.a);
     stage.hi = static_cast<float>(op.b);
-  } else if (op.fn == Fn::prelu && first && constant_weights_ && graph_.constant(other) &&
+  } else if (op.fn == Fn::prelu && first && constant_weights_ && !integer_sums_ && graph_.constant(other) &&
              graph_.type(other).element == DType::f32 &&
              graph_.type(other).shape.elements() == graph_.type(other).shape.back()) {
     slopes = other;
     stage.has_slopes = true;
-  } else if (op.fn == Fn::hard_swish || op.fn == Fn::silu) {
+  } else if (kernels::is_activation(op.fn)) {
     stage.activation = op.fn;
   } else {
     return false;
@@ -95,7 +126,7 @@ bool Epilogue::absorb_quantized(const ir::Elementwise& op, ValueId other, const 
 
 bool Epilogue::absorb_side(const Node& side) const {
   const auto* pad = std::get_if<ir::Pad>(&side.op);
-  if (pad == nullptr || grouped_ || pad->mode != PadMode::constant || stage.dtype != DType::f32 ||
+  if (pad == nullptr || grouped_ || integer_sums_ || pad->mode != PadMode::constant || stage.dtype != DType::f32 ||
       !is_residual(side.output))
     return false;
   const Shape none = Shape::filled(pad->before.size(), 0);

@@ -17,18 +17,20 @@ class Epilogue {
 
   kernels::OutputStage stage;
   ValueId residual = ir::kNone, slopes = ir::kNone;
+  ValueId offsets = ir::kNone, scales = ir::kNone, shifts = ir::kNone;  ///< Those of the stage's `affine`.
 
  private:
   /// The order in which the kernels do things.
-  enum class Phase : uint8_t { product, added, finished };
+  enum class Phase : uint8_t { product, offset, converted, scaled, shifted, added, finished };
 
+  bool absorb_affine(Fn fn, ValueId other, bool first, const Element& element);
   bool absorb_float(const ir::Elementwise& op, ValueId other, bool first);
   bool absorb_quantized(const ir::Elementwise& op, ValueId other, const Element& element);
   bool is_residual(ValueId value) const;
 
   const Graph& graph_;
   ValueId result_;
-  bool integer_sums_, constant_weights_, grouped_;
+  bool integer_sums_, constant_weights_, grouped_, takes_affine_;
   Phase phase_ = Phase::product;
 };
 

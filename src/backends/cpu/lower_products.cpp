@@ -2,7 +2,8 @@
 #include <algorithm>
 
 #include "backends/cpu/epilogue.hpp"
-#include "base/pages.hpp"
+#include "backends/cpu/mixed.hpp"
+#include "backends/cpu/pack.hpp"
 #include "base/strided.hpp"
 #include "ir/quantized.hpp"
 #include "kernels/winograd.hpp"
@@ -92,9 +93,11 @@ class Product {
         channels_(graph_.type(node_.output).shape.back()),
         groups_(conv_ ? conv_->groups : 1),
         constant_(
-            std::all_of(node_.inputs.begin() + 1, node_.inputs.end(), [&](ValueId v) { return graph_.constant(v); })) {
+            std::all_of(node_.inputs.begin() + 1, node_.inputs.end(), [&](ValueId v) { return graph_.constant(v); })),
+        mixed_(mixed_form(graph_, node_)) {
     if (const Quantization* q = weights_.element.quantization()) zero_points_ = q->zero_points;
-    arithmetic_ = kernels::choose_arithmetic(lowering.kernels, data_.dtype(), weights_.dtype(), zero_points_);
+    arithmetic_ = kernels::choose_arithmetic(lowering.kernels, mixed_ == Mixed::dynamic ? DType::i8 : data_.dtype(),
+                                             weights_.dtype(), zero_points_);
     epilogue_.stage.split_bias =
         data_.element.quantized() && lowering.overflow.check(graph_, node_) == Fit::without_bias;
   }
@@ -103,9 +106,11 @@ class Product {
     const bool depthwise = groups_ > 1 && groups_ == channels_ && weights_.shape.back() == 1 && constant_;
     const kernels::ConvSpec spec = make_spec(depthwise);
     if (depthwise) return lower_depthwise(spec);
-    const bool may_transform = groups_ == 1 && constant_ && spec.input.plane_stride == 0;
-    if (const auto packing = may_transform ? kernels::WinogradPacking::choose(lowering_.kernels, spec) : std::nullopt) {
-      return add_step(kernels::make_winograd(lowering_.kernels, *packing, spec), pack_constants(*packing));
+    if (mixed_ == Mixed::narrow) return lower_narrow(spec);
+    if (groups_ == 1 && constant_) {
+      const int64_t reach = zero_points_.empty() ? 0 : reach_of(weights_.element);
+      if (const auto packing = kernels::WinogradPacking::choose(lowering_.kernels, spec, arithmetic_, reach))
+        return lower_winograd(*packing, spec);
     }
     lower_dense(spec);
   }
@@ -118,6 +123,9 @@ class Product {
     kernels::ConvSpec spec{image(node_.inputs[0]), image(lowering_.result())};
     spec.residual = epilogue_.residual == ir::kNone ? spec.result : image(epilogue_.residual);
     spec.stage = epilogue_.stage;
+    spec.has_offsets = epilogue_.offsets != ir::kNone;
+    spec.has_scales = epilogue_.scales != ir::kNone;
+    spec.has_shifts = epilogue_.shifts != ir::kNone;
     spec.input_zero_point = data_.element.zero_point();
     if (arithmetic_ == Arithmetic::bytes)
       spec.weight_zero_point = kernels::byte_zero_point(weights_.dtype(), zero_points_);
@@ -140,14 +148,20 @@ class Product {
   }
 
   float multiplier(int64_t channel) const {
-    return ir::product_multiplier(data_.element, weights_.element, channel, graph_.type(node_.output).element);
+    const Element& result = graph_.type(node_.output).element;
+    return result.real() ? ir::product_multiplier(data_.element, weights_.element, channel, result) : 1;
   }
 
   kernels::ChannelData channel_data() const {
-    kernels::ChannelData data{
-        {zero_points_.begin(), zero_points_.end()}, {}, data_.element.zero_point(), epilogue_.stage.split_bias};
-    for (int64_t channel = 0; channel < std::ssize(zero_points_); ++channel)
-      data.factors.push_back(multiplier(channel));
+    kernels::ChannelData data{.input_zero_point = mixed_ == Mixed::dynamic
+                                                      ? kernels::dynamic_zero_point(lowering_.kernels, arithmetic_)
+                                                      : data_.element.zero_point(),
+                              .split_bias = epilogue_.stage.split_bias};
+    if (arithmetic_ != Arithmetic::floats) {
+      data.weight_zero_points.assign(zero_points_.begin(), zero_points_.end());
+      for (int64_t channel = 0; channel < std::ssize(zero_points_); ++channel)
+        data.factors.push_back(multiplier(channel));
+    }
     if (epilogue_.slopes != ir::kNone) {
       const Tensor slopes = graph_.load(epilogue_.slopes);
       data.factors.assign(slopes.values<float>().begin(), slopes.values<float>().end());
@@ -164,44 +178,75 @@ class Product {
     return {nullptr, weights_.dtype(), strides[2 * strides.size() - 3 - k_axis], strides[k_axis], nullptr};
   }
 
-  /// The packed weights, made by `pack(weights, channel data, to)` unless an earlier plan has them.
-  template <class Packing, class Pack>
-  Binding pack_constants(const Packing& packing, int64_t bytes, Pack pack) {
+  /// The packed weights, unless an earlier plan has them. `prepare(weights, channel data)` gives the function that
+  /// packs one part of them.
+  template <class Packing, class Prepare>
+  Binding pack_constants(const Packing& packing, const PackingWork& work, Prepare prepare) {
     const kernels::Weights strides = weight_strides();
     Digester digester;
-    digester.add(packing).add(bytes).add(strides.k_stride).add(data_.element).add(graph_.type(node_.output).element);
+    digester.add(packing)
+        .add(work.bytes)
+        .add(strides.k_stride)
+        .add(data_.element)
+        .add(graph_.type(node_.output).element);
     for (const ValueId value : {node_.inputs[1], node_.inputs.back(), epilogue_.slopes}) {
       digester.add(value == ir::kNone ? Digest{} : Digest::of(graph_.constant(value)->digest(), graph_.type(value)));
     }
     return lowering_.add_constant(lowering_.weights.get(digester.finish(), [&] {
       const Tensor weights = graph_.load(node_.inputs[1]);
-      const Tensor bias = node_.inputs.size() == 3 ? graph_.load(node_.inputs[2]) : Tensor();
-      const Tensor packed = allocate_filled(bytes);
+      const Tensor bias = has_packed_bias() ? graph_.load(node_.inputs[2]) : Tensor();
       kernels::Weights source = strides;
       source.data = static_cast<const std::byte*>(weights.data());
       source.bias = static_cast<const std::byte*>(bias.data());
-      pack(source, channel_data(), static_cast<std::byte*>(packed.data()));
-      return backend::WeightStore::hold(packed);
+      return backend::WeightStore::hold(pack_in_parts(work, lowering_.threads, prepare(source, channel_data())));
     }));
   }
 
-  template <class Packing>
-  Binding pack_constants(const Packing& packing) {
-    return pack_constants(packing, packing.bytes(), [&](const auto& weights, const auto& data, std::byte* to) {
-      packing.pack(weights, data, to);
-    });
+  bool has_packed_bias() const { return node_.inputs.size() == 3 && mixed_ != Mixed::dynamic; }
+
+  /// Those after the packed weights.
+  std::vector<ValueId> epilogue_operands() const {
+    std::vector<ValueId> values{epilogue_.residual, epilogue_.offsets, epilogue_.scales, epilogue_.shifts};
+    std::erase(values, ir::kNone);
+    return values;
   }
 
   void add_step(std::unique_ptr<kernels::Operator> op, Binding packed) {
     std::vector<Binding> operands{lowering_.bind(lowering_.result()), lowering_.bind(node_.inputs[0]), packed};
-    if (epilogue_.residual != ir::kNone) operands.push_back(lowering_.bind(epilogue_.residual));
+    for (const ValueId value : epilogue_operands()) operands.push_back(lowering_.bind(value));
     lowering_.add_step(std::move(op), std::move(operands));
   }
 
   void lower_depthwise(const kernels::ConvSpec& spec) {
     const kernels::DepthwisePacking packing(lowering_.kernels, arithmetic_, channels_, spec.window,
                                             spec.weight_zero_point != 0);
-    add_step(kernels::make_depthwise(lowering_.kernels, packing, spec), pack_constants(packing));
+    const auto prepare = [&](kernels::Weights weights, kernels::ChannelData data) {
+      return
+          [&, weights, data = std::move(data)](int64_t, std::byte* to, std::byte*) { packing.pack(weights, data, to); };
+    };
+    add_step(kernels::make_depthwise(lowering_.kernels, packing, spec),
+             pack_constants(packing, {packing.bytes()}, prepare));
+  }
+
+  void lower_winograd(const kernels::WinogradPacking& packing, const kernels::ConvSpec& spec) {
+    const auto prepare = [&](kernels::Weights weights, kernels::ChannelData data) {
+      return std::bind_front(&kernels::WinogradPacking::pack, &packing, weights, std::move(data));
+    };
+    add_step(kernels::make_winograd(lowering_.kernels, packing, spec),
+             pack_constants(packing, {packing.bytes(), packing.panels(), packing.scratch_bytes()}, prepare));
+  }
+
+  void lower_narrow(const kernels::ConvSpec& spec) {
+    const kernels::BlockScales scales = block_scales(graph_, node_);
+    const kernels::NarrowPacking packing(lowering_.kernels, channels_, spec.input.channels, scales.block,
+                                         stored_range(lowering_, node_.inputs[1]));
+    const auto prepare = [&](kernels::Weights weights, kernels::ChannelData data) {
+      return [&, weights, data = std::move(data)](int64_t panel, std::byte* to, std::byte*) {
+        packing.pack(weights, data, scales, panel, to);
+      };
+    };
+    add_step(kernels::make_narrow(lowering_.kernels, packing, spec),
+             pack_constants(packing, {packing.bytes(), packing.panels()}, prepare));
   }
 
   /// How far `value` is moved for one group of a convolution, or for one matrix of a batch of this shape.
@@ -222,20 +267,20 @@ class Product {
           {conv_ ? group_offset : offset_of_repeat(node_.inputs[1], i, batch), conv_ ? i * (channels_ / groups_) : 0});
     }
     const auto packer = [&](kernels::ChannelData data) {
-      return std::make_unique<kernels::Packer>(packing, weight_strides(), std::move(data), matrices,
-                                               node_.inputs.size() == 3);
+      return kernels::Packer(packing, weight_strides(), std::move(data), matrices, has_packed_bias());
     };
     if (constant_) {
-      return pack_constants(packing, count * packing.bytes(), [&](const auto& weights, auto data, std::byte* to) {
-        const Tensor scratch(DType::u8, {static_cast<int64_t>(packing.scratch_bytes())});
-        packer(std::move(data))
-            ->pack(weights.data, weights.bias, {0, count * packing.panels()}, to,
-                   static_cast<std::byte*>(scratch.data()));
-      });
+      const auto prepare = [&](kernels::Weights weights, kernels::ChannelData data) {
+        return [weights, each = packer(std::move(data))](int64_t part, std::byte* to, std::byte* scratch) {
+          each.pack(weights.data, weights.bias, {part, part + 1}, to, scratch);
+        };
+      };
+      return pack_constants(packing, {count * packing.bytes(), count * packing.panels(), packing.scratch_bytes()},
+                            prepare);
     }
     std::vector<Binding> operands{lowering_.add_temporary(count * packing.bytes())};
     for (const ValueId value : std::span(node_.inputs).subspan(1)) operands.push_back(lowering_.bind(value));
-    lowering_.add_preparation(packer(channel_data()), operands);
+    lowering_.add_preparation(std::make_unique<kernels::Packer>(packer(channel_data())), operands);
     return operands[0];
   }
 
@@ -244,6 +289,8 @@ class Product {
          {&spec.input.channels, &spec.result.channels, &spec.residual.channels, &spec.stage.residual_channels})
       *count /= groups_;
     const kernels::GemmPacking packing = kernels::packing_for(lowering_.kernels, arithmetic_, spec);
+    if (mixed_ == Mixed::dynamic)
+      return add_step(kernels::make_dynamic(lowering_.kernels, packing, spec), pack_dense(packing));
     const Shape& result = graph_.type(node_.output).shape;
     const Shape batch = conv_ ? Shape{groups_} : result.sub(0, weights_.shape.size() - 2);
     const Shape matrices = conv_ ? batch : weights_.shape.sub(0, batch.size());
@@ -252,7 +299,7 @@ class Product {
     for (int64_t i = 0; i < batch.elements(); ++i) {
       offsets.insert(offsets.end(), {offset_of_repeat(lowering_.result(), i, batch),
                                      offset_of_repeat(node_.inputs[0], i, batch), offset_of(i, batch, packed_strides)});
-      if (epilogue_.residual != ir::kNone) offsets.push_back(offset_of_repeat(epilogue_.residual, i, batch));
+      for (const ValueId value : epilogue_operands()) offsets.push_back(offset_of_repeat(value, i, batch));
     }
     add_step(kernels::make_repeated(kernels::make_conv(lowering_.kernels, packing, spec), std::move(offsets)),
              pack_dense(packing));
@@ -266,6 +313,7 @@ class Product {
   Epilogue epilogue_;
   int64_t channels_, groups_;
   bool constant_;
+  Mixed mixed_;
   std::span<const int32_t> zero_points_;
   Arithmetic arithmetic_;
 };

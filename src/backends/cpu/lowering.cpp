@@ -34,9 +34,14 @@ struct Table {
 
 const Lowerer& lowerer_for(const ir::Op& op) { return std::visit(Table{}, op); }
 
-Lowering::Lowering(const kernels::Kernels& level, const Graph& nodes, backend::WeightStore& store, OverflowCheck& check,
-                   std::vector<Storage> storages)
-    : kernels(level), graph(nodes), weights(store), overflow(check), steps_{{}, std::move(storages)} {
+Lowering::Lowering(const kernels::Kernels& level, int most_threads, const Graph& nodes, backend::WeightStore& store,
+                   OverflowCheck& check, std::vector<Storage> storages)
+    : kernels(level),
+      threads(most_threads),
+      graph(nodes),
+      weights(store),
+      overflow(check),
+      steps_{{}, std::move(storages)} {
   steps_.constants.resize(steps_.storages.size());
 }
 

@@ -22,10 +22,11 @@ using Refusal = std::optional<std::string>;
 /// The steps of one graph, as they are made.
 class Lowering {
  public:
-  Lowering(const kernels::Kernels& level, const Graph& nodes, backend::WeightStore& store, OverflowCheck& check,
-           std::vector<Storage> storages);
+  Lowering(const kernels::Kernels& level, int most_threads, const Graph& nodes, backend::WeightStore& store,
+           OverflowCheck& check, std::vector<Storage> storages);
 
   const kernels::Kernels& kernels;
+  int threads;
   const Graph& graph;
   backend::WeightStore& weights;
   OverflowCheck& overflow;

@@ -16,17 +16,10 @@ using ir::ValueId;
 
 constexpr double kLimit = 2147483647;
 
-/// The furthest that a stored value can be from its zero point.
-double reach_of(const Element& element) {
-  const auto [lo, hi] = range_of(element.dtype());
-  const auto [least, most] = std::ranges::minmax(element.quantization()->zero_points);
-  return static_cast<double>(std::max(hi - least, most - lo));
-}
-
 Fit prove(const Graph& graph, const Node& node) {
   const ir::Type& weights = graph.type(node.inputs[1]);
-  const double data_reach = reach_of(graph.type(node.inputs[0]).element);
-  const double weight_reach = reach_of(weights.element);
+  const auto data_reach = static_cast<double>(reach_of(graph.type(node.inputs[0]).element));
+  const auto weight_reach = static_cast<double>(reach_of(weights.element));
   const std::vector<int32_t>& zero_points = weights.element.quantization()->zero_points;
   // The kernels hold weights, less their zero point, in 16 bits.
   if (!is_byte(weights.dtype()) && std::ranges::any_of(zero_points, [](int32_t zero) { return zero != 0; }))
@@ -61,6 +54,12 @@ Fit prove(const Graph& graph, const Node& node) {
 }
 
 }  // namespace
+
+int64_t reach_of(const Element& element) {
+  const auto [lo, hi] = range_of(element.dtype());
+  const auto [least, most] = std::ranges::minmax(element.quantization()->zero_points);
+  return std::max(hi - least, most - lo);
+}
 
 int64_t depth_of(const Graph& graph, const Node& node) {
   return std::holds_alternative<ir::MatMul>(node.op) ? graph.type(node.inputs[0]).shape.back()

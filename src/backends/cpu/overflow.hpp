@@ -10,6 +10,9 @@ namespace dunnock::cpu {
 
 enum class Fit : uint8_t { whole, without_bias, never };
 
+/// The furthest that a stored value can be from its zero point.
+int64_t reach_of(const ir::Element& element);
+
 /// How many terms each of a product's sums has.
 int64_t depth_of(const ir::Graph& graph, const ir::Node& node);
 

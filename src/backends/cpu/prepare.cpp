@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "backends/cpu/lowering.hpp"
+#include "backends/cpu/mixed.hpp"
 #include "backends/cpu/wide_sums.hpp"
 #include "backends/cpu/widen.hpp"
 #include "ir/quantized.hpp"
@@ -49,8 +50,9 @@ Value expand_constants(const Site& site) {
   if (!product && !std::holds_alternative<ir::Elementwise>(site.op())) return {};
   Values operands = site.operands();
   const bool integer = product && operands[0].element().quantized();
+  const bool mixed = mixed_form(operands[0].graph(), *site.result().producer()) != Mixed::no;
   bool changed = false;
-  for (size_t i = integer ? 2 : 0; i < operands.size(); ++i) {
+  for (size_t i = integer || mixed ? 2 : 0; i < operands.size(); ++i) {
     const Value before = operands[i];
     if (integer) {
       operands[i] = ops::convert(ops::bitcast(before, before.dtype()), DType::i32);

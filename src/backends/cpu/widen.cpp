@@ -1,5 +1,6 @@
 #include "backends/cpu/widen.hpp"
 
+#include "kernels/packing.hpp"
 #include "ops/channels.hpp"
 
 namespace dunnock::cpu {
@@ -11,16 +12,6 @@ using ir::Value;
 /// keeps what follows from fusing with it.
 constexpr double kLeastGain = 1.15;
 constexpr double kLeastGainWithCrop = 1.8;
-
-/// The time for a row of outputs, in vector multiplications.
-double cost_of(const ir::Conv& op, const Shape& weights, int64_t width, int64_t pixels, int64_t lanes, int64_t group) {
-  constexpr double kStore = 4;
-  constexpr double kSingleVector = 1.2;  // such a tile has a load for each multiplication
-  const int64_t vectors = ceil_div(pixels * weights[0], lanes);
-  const int64_t steps = weights[1] * ceil_div((weights[2] + (pixels - 1) * op.window[1].stride) * weights[3], group);
-  return static_cast<double>(ceil_div(width, pixels) * vectors) *
-         (static_cast<double>(steps) * (vectors == 1 ? kSingleVector : 1) + kStore);
-}
 
 }  // namespace
 
@@ -34,9 +25,14 @@ Value widen_narrow_conv(const rewrite::Site& site, const kernels::Kernels& kerne
   const Shape& shape = site.result().shape();
   if (shape[3] >= 2 * kernels.lanes || !std::all_of(operands.begin() + 1, operands.end(), can_repeat)) return {};
 
-  const int64_t group = operands[0].element().quantized() ? 4 : 1;
+  const ir::Type& weights = operands[1].type();
+  const Quantization* q = weights.element.quantization();
+  const kernels::Arithmetic arithmetic = kernels::choose_arithmetic(kernels, operands[0].dtype(), weights.dtype(),
+                                                                    q ? q->zero_points : std::span<const int32_t>());
   const auto cost = [&](int64_t pixels) {
-    return cost_of(*op, operands[1].shape(), shape[2], pixels, kernels.lanes, group);
+    const int64_t length = (weights.shape[2] + (pixels - 1) * op->window[1].stride) * weights.shape[3];
+    return kernels::GemmPacking(kernels, arithmetic, pixels * shape[3], weights.shape[1], length)
+        .cost(ceil_div(shape[2], pixels));
   };
   int64_t pixels = 1;
   double best = cost(1);

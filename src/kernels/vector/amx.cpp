@@ -35,25 +35,6 @@ struct PixelRun {
   int64_t skipped;  ///< Rows of the tile before the first one that is wanted.
 };
 
-template <int kRows, int kVectors>
-DUNNOCK_INLINE void finish_rows(const GemmCall& call, const I* sums, int64_t pixel) {
-  I tile[kRows][kVectors];
-  for_tile<kRows, kVectors>([&](int r, int v) DUNNOCK_LAMBDA {
-    tile[r][v] = sums[r * kPanelVectors + v];
-    if (call.pixel_terms != nullptr) tile[r][v] += splat(call.pixel_terms[pixel + r]);
-  });
-  store_tile(tile, target_of(*call.stage, call, call.panel + kVectors * kVectorBytes, pixel, call.first_channel,
-                             call.channels));
-}
-
-template <int kVectors>
-[[gnu::noinline]] void finish_run(const GemmCall& call, const I* sums, const PixelRun& run) {
-  sums += run.skipped * kPanelVectors;
-  int64_t row = 0;
-  for (; row + 4 <= run.count; row += 4) finish_rows<4, kVectors>(call, sums + row * kPanelVectors, run.first + row);
-  for (; row < run.count; ++row) finish_rows<1, kVectors>(call, sums + row * kPanelVectors, run.first + row);
-}
-
 /// The sums of one or two runs for one or two vectors of channels, from `vector` on.
 template <bool kTwoRuns, bool kTwoVectors>
 void multiply_tiles(const GemmCall& call, const PixelRun (&runs)[2], int64_t vector,
@@ -94,11 +75,16 @@ inline void multiply_runs(const GemmCall& call, const PixelRun (&runs)[2], int c
     (count == 2 ? (two ? multiply_tiles<true, true> : multiply_tiles<true, false>)
                 : (two ? multiply_tiles<false, true> : multiply_tiles<false, false>))(call, runs, vector, sums);
   }
-  const auto finish = vectors == 4   ? finish_run<4>
-                      : vectors == 3 ? finish_run<3>
-                      : vectors == 2 ? finish_run<2>
-                                     : finish_run<1>;
-  for (int i = 0; i < count; ++i) finish(call, sums[i], runs[i]);
+  for (int i = 0; i < count; ++i) {
+    const PixelRun& run = runs[i];
+    I* const wanted = sums[i] + run.skipped * kPanelVectors;
+    for (int64_t row = 0; row < run.count && call.pixel_terms != nullptr; ++row) {
+      for (int64_t v = 0; v < vectors; ++v) wanted[row * kPanelVectors + v] += splat(call.pixel_terms[run.first + row]);
+    }
+    store_pixels(
+        wanted, run.count,
+        target_of(*call.stage, call, call.panel, vectors * kVectorBytes, run.first, call.first_channel, call.channels));
+  }
 }
 
 inline void gemm_on_tiles(const GemmCall& call) {

@@ -89,7 +89,8 @@ template <Arithmetic kArithmetic, int kOutputs, int kVectors>
             add.template operator()<1, 1>(call.stride);
           }
         }
-        store_tile(sums, target_of(*call.stage, *row, block + kArrayBytes, output, call.first_channel + channel,
+        settle(sums);
+        store_tile(sums, target_of(*call.stage, *row, block, kArrayBytes, output, call.first_channel + channel,
                                    call.channels - channel));
       }
     }

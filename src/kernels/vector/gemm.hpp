@@ -40,55 +40,83 @@ struct PixelCursor {
   }
 };
 
+/// Brings the next panel into the cache, a little at each step.
+struct Fetcher {
+  uintptr_t upcoming = 0;
+  int64_t step = 0;
+
+  template <int kLines>
+  DUNNOCK_INLINE void fetch() {
+    DUNNOCK_UNROLL
+    for (int line = 0; line < kLines; ++line)
+      __builtin_prefetch(reinterpret_cast<const void*>(upcoming + line * kCacheLine), 0,
+                         2);  // NOLINT(performance-no-int-to-ptr)
+    if (kLines > 0) upcoming += step;
+  }
+};
+
+/// Adds the products for all the segments of some pixels. Each step takes kFold lanes of each pixel.
+template <Arithmetic kArithmetic, int kFold, int kFetches, class V, int kRows, int kVectors>
+DUNNOCK_INLINE void multiply(V (&sums)[kRows][kVectors], const std::byte* const (&data)[kRows],
+                             const std::byte* weights, const GemmCall& call, Fetcher& fetcher) {
+  using D = Dot<kArithmetic>;
+  const int64_t* segment = call.segments;
+  const int64_t* const last_segment = segment + call.segment_count;
+  do {
+    int64_t k = *segment;
+    const int64_t stop = k + call.segment_bytes;
+    do {
+      V w[kVectors];
+      DUNNOCK_UNROLL
+      for (int v = 0; v < kVectors; ++v) w[v] = in_register(load<typename D::Lane>(weights + v * kVectorBytes));
+      DUNNOCK_UNROLL
+      for (int r = 0; r < kRows; ++r) {
+        const V x = D::template broadcast<kFold>(data[r] + k);
+        DUNNOCK_UNROLL
+        for (int v = 0; v < kVectors; ++v) sums[r][v] = D::add(sums[r][v], x, w[v]);
+      }
+      fetcher.fetch<kFetches>();
+      weights += kVectors * kVectorBytes;
+      k += kFold * kLaneBytes;
+    } while (k != stop);
+  } while (++segment != last_segment);
+  settle(sums);
+}
+
+template <Arithmetic kArithmetic, class V, int kRows, int kVectors>
+DUNNOCK_INLINE void add_pixel_terms(V (&sums)[kRows][kVectors], const GemmCall& call, int64_t pixel) {
+  if constexpr (kArithmetic == Arithmetic::bytes) {
+    if (const int32_t* terms = call.pixel_terms)
+      for_tile<kRows, kVectors>([&](int r, int v) DUNNOCK_LAMBDA { sums[r][v] += splat(terms[pixel + r]); });
+  }
+}
+
 /// The tiles for pixels [first, end).
 template <Arithmetic kArithmetic, int kRows, int kVectors>
 [[gnu::noinline]] void gemm_tiles(const GemmCall& call, int64_t first, int64_t end) {
   using D = Dot<kArithmetic>;
-  using Lane = typename D::Lane;
   constexpr int64_t kPanelStep = kVectors * kVectorBytes;
+  // A low tile reads its weights as fast as they can come, and a narrow one has no load to spare.
+  constexpr int kFetches = kVectors == 1 || kRows < 3 ? 0 : (kPanelStep / 2 + kCacheLine - 1) / kCacheLine;
   PixelCursor cursor(call, first);
-  Target target = target_of(*call.stage, call, call.panel + kPanelStep, first, call.first_channel, call.channels);
-  const int64_t steps = call.segment_count * call.segment_bytes / kLaneBytes;
-  uintptr_t upcoming = reinterpret_cast<uintptr_t>(call.panel) + (kHeadArrays + steps) * kPanelStep;
-  // The whole tiles share it out. A cache line at each step is as much as helps.
-  const auto tiles = static_cast<uint32_t>((end - first) / kRows);
-  const int64_t upcoming_step = !call.fetch_next || first > 0 ? 0 : least((kPanelStep + tiles - 1) / tiles, 64);
-  for (int64_t pixel = first; pixel < end; pixel += kRows) {
+  Target target = target_of(*call.stage, call, call.panel, kPanelStep, first, call.first_channel, call.channels);
+  Fetcher fetcher{reinterpret_cast<uintptr_t>(call.panel)};
+  if (kFetches > 0 && call.fetch_next) {  // all the tiles of the call share it out
+    constexpr uint32_t kTallest = kTileRows[kVectors - 1];
+    const int64_t steps = call.segment_count * call.segment_bytes / kLaneBytes;
+    const uint32_t tiles = (static_cast<uint32_t>(call.pixels) + kTallest - 3) / kTallest;
+    fetcher.step = least((uint32_t{kPanelStep} + tiles - 1) / tiles, kFetches * kCacheLine);
+    fetcher.upcoming += (kHeadArrays + steps) * kPanelStep + (first > 0 ? (tiles - 1) * steps * fetcher.step : 0);
+  }
+  for (int64_t pixel = first; pixel < end; pixel += kRows, target.advance(kRows)) {
     const std::byte* data[kRows];
     cursor.take(data);
     typename D::V sums[kRows][kVectors];
-    for_tile<kRows, kVectors>([&](int r, int v)
-                                  DUNNOCK_LAMBDA { sums[r][v] = load<Lane>(call.panel + v * kVectorBytes); });
-    if constexpr (kArithmetic == Arithmetic::bytes) {
-      if (const int32_t* terms = call.pixel_terms) {
-        for_tile<kRows, kVectors>([&](int r, int v) DUNNOCK_LAMBDA { sums[r][v] += splat(terms[pixel + r]); });
-      }
-    }
-    const std::byte* weights = call.panel + kHeadArrays * kPanelStep;
-    const int64_t* segment = call.segments;
-    const int64_t* const last_segment = segment + call.segment_count;
-    do {
-      int64_t k = *segment;
-      const int64_t stop = k + call.segment_bytes;
-      do {
-        typename D::V w[kVectors];
-        DUNNOCK_UNROLL
-        for (int v = 0; v < kVectors; ++v) w[v] = in_register(load<Lane>(weights + v * kVectorBytes));
-        DUNNOCK_UNROLL
-        for (int r = 0; r < kRows; ++r) {
-          const typename D::V x = D::broadcast(data[r] + k);
-          DUNNOCK_UNROLL
-          for (int v = 0; v < kVectors; ++v) sums[r][v] = D::add(sums[r][v], x, w[v]);
-        }
-        __builtin_prefetch(reinterpret_cast<const void*>(upcoming), 0, 2);  // NOLINT(performance-no-int-to-ptr)
-        upcoming += upcoming_step;
-        weights += kPanelStep;
-        k += kLaneBytes;
-      } while (k != stop);
-    } while (++segment != last_segment);
+    for_tile<kRows, kVectors>(
+        [&](int r, int v) DUNNOCK_LAMBDA { sums[r][v] = load<typename D::Lane>(call.panel + v * kVectorBytes); });
+    add_pixel_terms<kArithmetic>(sums, call, pixel);
+    multiply<kArithmetic, 1, kFetches>(sums, data, call.panel + kHeadArrays * kPanelStep, call, fetcher);
     store_tile(sums, target);
-    target.result += kRows * target.stage.stride;
-    if (target.residual_channels > 0) target.residual += kRows * target.stage.residual_stride;
   }
 }
 
@@ -105,8 +133,76 @@ DUNNOCK_INLINE void gemm_rest(const GemmCall& call, int64_t done) {
   }
 }
 
+#if HWY_TARGET != HWY_SCALAR
+/// Adds up neighbouring lanes of a row of vectors, which leaves half as many.
+template <class V, int kVectors>
+DUNNOCK_INLINE void add_neighbours(V (&row)[kVectors], int count) {
+  constexpr hn::DFromV<V> kTag;
+  DUNNOCK_UNROLL
+  for (int v = 0; v < count; v += 2) {
+    const V high = row[least(v + 1, count - 1)];
+    row[v / 2] = hn::ConcatEven(kTag, high, row[v]) + hn::ConcatOdd(kTag, high, row[v]);
+  }
+}
+
+/// For a folded panel of kVectors vectors to a step.
+template <Arithmetic kArithmetic, int kFold, int kVectors>
+[[gnu::noinline]] void gemm_folded(const GemmCall& call) {
+  using D = Dot<kArithmetic>;
+  using V = typename D::V;
+  constexpr int kResults = (kVectors + kFold - 1) / kFold;
+  constexpr int kTallest = kTileRows[kVectors - 1];
+  constexpr int64_t kArrayBytes = kResults * kVectorBytes;
+  Fetcher none;
+  const auto tiles = [&]<int kRows>(int64_t first, int64_t end) DUNNOCK_LAMBDA {
+    PixelCursor cursor(call, first);
+    Target target = target_of(*call.stage, call, call.panel, kArrayBytes, first, call.first_channel, call.channels);
+    for (int64_t pixel = first; pixel < end; pixel += kRows, target.advance(kRows)) {
+      const std::byte* data[kRows];
+      cursor.take(data);
+      V sums[kRows][kVectors];
+      for_tile<kRows, kVectors>([&](int r, int v) DUNNOCK_LAMBDA { sums[r][v] = splat(typename D::Lane{0}); });
+      multiply<kArithmetic, kFold, 0>(sums, data, call.panel + kHeadArrays * kArrayBytes, call, none);
+      V results[kRows][kResults];
+      for_tile<kRows, kResults>([&](int r, int v) DUNNOCK_LAMBDA {
+        if (v == 0) add_neighbours(sums[r], kVectors);
+        if (v == 0 && kFold == 4) add_neighbours(sums[r], (kVectors + 1) / 2);
+        results[r][v] = sums[r][v] + load<typename D::Lane>(call.panel + v * kVectorBytes);
+      });
+      add_pixel_terms<kArithmetic>(results, call, pixel);
+      if constexpr (kRows == 1) {
+        store_pixels(results[0], 1, Target(target));
+      } else {
+        store_tile(results, target);
+      }
+    }
+  };
+  // A last tile reaches back, unless only one or two pixels are left.
+  const int64_t whole = call.pixels / kTallest * kTallest;
+  const bool reaches_back = whole > 0 && call.pixels - whole > 2;
+  for (int pass = whole > 0 ? 0 : 1; pass < (reaches_back ? 2 : 1); ++pass)
+    tiles.template operator()<kTallest>(pass == 0 ? 0 : call.pixels - kTallest, pass == 0 ? whole : call.pixels);
+  if (!reaches_back && whole < call.pixels) tiles.template operator()<1>(whole, call.pixels);
+}
+
+template <Arithmetic kArithmetic, int kVectors = kMostFoldedVectors>
+void gemm_folded(const GemmCall& call) {
+  if constexpr (kVectors > 1) {
+    if (kVectors > kPanelVectors || call.channels * call.fold <= (kVectors - 1) * kLanes)
+      return gemm_folded<kArithmetic, kVectors - 1>(call);
+  }
+  if constexpr (kVectors <= kPanelVectors) {
+    if (kVectors == 2 || call.fold == 2) return gemm_folded<kArithmetic, 2, kVectors>(call);
+    if constexpr (kVectors != 2) gemm_folded<kArithmetic, 4, kVectors>(call);
+  }
+}
+#endif
+
 template <Arithmetic kArithmetic, int kVectors = kPanelVectors>
 void gemm(const GemmCall& call) {
+#if HWY_TARGET != HWY_SCALAR
+  if (kVectors == kPanelVectors && call.fold > 1) return gemm_folded<kArithmetic>(call);
+#endif
   if constexpr (kVectors > 1) {
     if (call.channels <= (kVectors - 1) * kLanes) return gemm<kArithmetic, kVectors - 1>(call);
   }

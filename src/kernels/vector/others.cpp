@@ -2,12 +2,10 @@
 #include "kernels/vector/elementwise.hpp"
 #include "kernels/vector/reductions.hpp"
 #include "kernels/vector/windows.hpp"
-#include "kernels/vector/winograd.hpp"
 
 namespace dunnock::kernels::DUNNOCK_LEVEL {
 
 void add_others(Kernels& table) {
-  add_winograd(table);
   table.truncate = truncate;
   table.map_bytes = map_bytes;
   table.widen = widen;

@@ -2,6 +2,10 @@
 // brings only the integer kernels.
 #include "kernels/vector/depthwise.hpp"
 #include "kernels/vector/gemm.hpp"
+#ifndef DUNNOCK_DOT_BYTES
+#include "kernels/vector/mixed.hpp"
+#include "kernels/vector/winograd.hpp"
+#endif
 
 namespace dunnock::kernels::DUNNOCK_LEVEL {
 
@@ -15,6 +19,8 @@ void add_products(Kernels& table) {
 #else
   table.products[static_cast<int>(Arithmetic::floats)] = {gemm<Arithmetic::floats>, depthwise<Arithmetic::floats>,
                                                           interleave_one};
+  add_winograd(table);
+  add_mixed(table);
   table.lanes = kLanes;
   table.panel_vectors = kPanelVectors;
   table.block_vectors = kBlockVectors;

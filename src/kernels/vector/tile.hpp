@@ -14,10 +14,17 @@ struct Dot {
   using Lane = std::conditional_t<kArithmetic == Arithmetic::floats, float, int32_t>;
   using V = hn::Vec<hn::ScalableTag<Lane>>;
 
+  /// kCount lanes, again and again.
+  template <int kCount>
   static DUNNOCK_INLINE V broadcast(const std::byte* from) {
-    Lane lane;
-    std::memcpy(&lane, from, sizeof lane);
-    return splat(lane);
+    using Unit = std::conditional_t<kCount == 1, Lane, double>;
+    if constexpr (kCount == 4) {
+      return hn::LoadDup128(hn::ScalableTag<Lane>(), reinterpret_cast<const Lane*>(from));
+    } else {
+      Unit unit;
+      std::memcpy(&unit, from, sizeof unit);
+      return hn::BitCast(hn::ScalableTag<Lane>(), hn::Set(hn::ScalableTag<Unit>(), unit));
+    }
   }
 
   static DUNNOCK_INLINE V add(V sums, V data, V weights) {
@@ -36,11 +43,21 @@ struct Dot {
 /// Where a tile goes. The pointers are at its first pixel and channel.
 struct Target {
   const OutputStage& stage;
-  const std::byte* factors;  ///< The second of the head arrays.
+  const std::byte* head;
+  int64_t array_bytes;
   std::byte* result;
   const std::byte* residual;
   int64_t channels;           ///< More than fill all but the last vector.
   int64_t residual_channels;  ///< Any number, or none.
+  int64_t pixel, channel;     ///< Its place in the call, and among all the channels.
+
+  /// The multipliers or slopes of a vector.
+  DUNNOCK_INLINE F factors(int64_t vector) const { return load<float>(head + array_bytes + vector * kVectorBytes); }
+  DUNNOCK_INLINE void advance(int64_t pixels) {
+    pixel += pixels;
+    result += pixels * stage.stride;
+    if (residual_channels > 0) residual += pixels * stage.residual_stride;
+  }
 };
 
 DUNNOCK_INLINE int64_t size_of_result(const OutputStage& stage) {
@@ -49,16 +66,19 @@ DUNNOCK_INLINE int64_t size_of_result(const OutputStage& stage) {
 
 /// The target at one pixel and channel from where `call` points.
 template <class Call>
-DUNNOCK_INLINE Target target_of(const OutputStage& stage, const Call& call, const std::byte* factors, int64_t pixel,
-                                int64_t channel, int64_t channels) {
+DUNNOCK_INLINE Target target_of(const OutputStage& stage, const Call& call, const std::byte* head, int64_t array_bytes,
+                                int64_t pixel, int64_t channel, int64_t channels) {
   const int64_t offset = channel * size_of_result(stage);
   const int64_t residual_channels = stage.residual_channels - channel;
   return {stage,
-          factors,
+          head,
+          array_bytes,
           call.result + pixel * stage.stride + offset,
           residual_channels > 0 ? call.residual + pixel * stage.residual_stride + offset : nullptr,
           channels,
-          residual_channels};
+          residual_channels,
+          pixel,
+          channel};
 }
 
 /// Calls `f(row, vector)` for the whole tile.
@@ -71,6 +91,13 @@ DUNNOCK_INLINE void for_tile(Body f) {
   }
 }
 
+/// For the end of a loop that sums. GCC would otherwise keep a copy of the sums in it for each type that they are later
+/// used as, and spill.
+template <class V, int kRows, int kVectors>
+DUNNOCK_INLINE void settle(V (&sums)[kRows][kVectors]) {
+  for_tile<kRows, kVectors>([&](int r, int v) DUNNOCK_LAMBDA { sums[r][v] = in_register(sums[r][v]); });
+}
+
 DUNNOCK_INLINE F sloped(F x, F slope) { return hn::IfThenElse(x < hn::Zero(kFloats), x * slope, x); }
 
 // The work that is too rare or too long to repeat in every kernel takes the tile from memory.
@@ -80,9 +107,9 @@ struct Scaler {
   F multiplier, apart;
   bool split;
 
-  DUNNOCK_INLINE Scaler(const Target& to, int vectors, int64_t channel)
-      : multiplier(load<float>(to.factors + channel * kLaneBytes)),
-        apart(load<float>(to.factors + vectors * kVectorBytes + channel * kLaneBytes)),
+  DUNNOCK_INLINE Scaler(const Target& to, int64_t vector)
+      : multiplier(to.factors(vector)),
+        apart(load<float>(to.head + 2 * to.array_bytes + vector * kVectorBytes)),
         split(to.stage.split_bias) {}
 
   DUNNOCK_INLINE F operator()(I sums) const { return split ? with_bias(sums) : as_floats(sums) * multiplier; }
@@ -105,7 +132,7 @@ template <class T>
   const int64_t stride = stage.stride;
   const int64_t residual_stride = stage.residual_stride;
   for_each_vector(least(to.channels, vectors * kLanes), [&](int64_t channel, auto count) DUNNOCK_LAMBDA {
-    const Scaler scaled(to, vectors, channel);
+    const Scaler scaled(to, channel / kLanes);
     const auto each_row = [&](I zero_point, auto finish) DUNNOCK_LAMBDA {
       I* sums = tile + channel / kLanes;
       for (int64_t row = 0; row < rows; ++row, sums += vectors) {
@@ -126,20 +153,6 @@ template <class T>
   });
 }
 
-[[maybe_unused, gnu::noinline]] void store_wide(I* tile, int rows, int vectors, const Target& target) {
-  const Target to = target;
-  const OutputStage stage = to.stage;
-  for_each_vector(least(to.channels, vectors * kLanes), [&](int64_t channel, auto count) DUNNOCK_LAMBDA {
-    const Scaler scaled(to, vectors, channel);
-    for (int64_t row = 0; row < rows; ++row) {
-      const I sums = tile[row * vectors + channel / kLanes];
-      const I bits =
-          stage.dtype == DType::i32 ? sums : hn::BitCast(kInts, bound(scaled(sums), splat(stage.lo), splat(stage.hi)));
-      store<int32_t>(bits, to.result + row * stage.stride + channel * kLaneBytes, count);
-    }
-  });
-}
-
 [[maybe_unused, gnu::noinline]] void store_activated(const F* tile, int rows, int vectors, const Target& to) {
   const int64_t stride = to.stage.stride;
   const auto store_as = [&](auto activation) DUNNOCK_LAMBDA {
@@ -150,8 +163,50 @@ template <class T>
         store<float>(activation(sums[row * vectors]), result + row * stride, count);
     });
   };
-  if (to.stage.activation == Fn::silu) return store_as([](F x) DUNNOCK_LAMBDA { return silu(x); });
-  store_as([](F x) DUNNOCK_LAMBDA { return hard_swish(x); });
+  const Fn fn = to.stage.activation;
+  if (fn == Fn::silu) return store_as([](F x) DUNNOCK_LAMBDA { return silu(x); });
+  if (fn == Fn::hard_swish) return store_as([](F x) DUNNOCK_LAMBDA { return hard_swish(x); });
+  if (fn == Fn::sigmoid) return store_as([](F x) DUNNOCK_LAMBDA { return sigmoid(x); });
+  if (fn == Fn::tanh) return store_as([](F x) DUNNOCK_LAMBDA { return tanh(x); });
+  if (fn == Fn::gelu) return store_as([](F x) DUNNOCK_LAMBDA { return gelu(x); });
+  store_as([](F x) DUNNOCK_LAMBDA { return gelu_tanh(x); });
+}
+
+/// Stores integer sums as int32 or float32.
+[[maybe_unused, gnu::noinline]] void store_wide(I* tile, int rows, int vectors, const Target& target) {
+  const Target to = target;
+  const OutputStage& stage = to.stage;
+  const Affine affine = stage.affine;
+  const bool raw = stage.dtype == DType::i32;
+  const bool activated = stage.activation != Fn::convert;
+  const bool clamped = stage.lo > -__builtin_inff() || stage.hi < __builtin_inff();
+  const F lo = splat(stage.lo);
+  const F hi = splat(stage.hi);
+  const int64_t stride = stage.stride;
+  const int64_t residual_stride = stage.residual_stride;
+  for_each_vector(least(to.channels, vectors * kLanes), [&](int64_t channel, auto count) DUNNOCK_LAMBDA {
+    const int64_t index = to.channel + channel;
+    const I offset = affine.offsets ? load<int32_t>(affine.offsets + index, count) : splat(0);
+    I* const sums = tile + channel / kLanes;
+    std::byte* const result = to.result + channel * kLaneBytes;
+    if (raw) {
+      for (int64_t row = 0; row < rows; ++row)
+        store<int32_t>(sums[row * vectors] - offset, result + row * stride, count);
+      return;
+    }
+    Scaler scaled(to, channel / kLanes);
+    if (affine.scales)
+      scaled.multiplier *= affine.one_scale ? splat(*affine.scales) : load<float>(affine.scales + index, count);
+    const F shift = affine.shifts ? load<float>(affine.shifts + index, count) : splat(0.0F);
+    for (int64_t row = 0; row < rows; ++row) {
+      F y = scaled(sums[row * vectors] - offset);
+      y = affine.pixel_scales ? hn::MulAdd(y, splat(affine.pixel_scales[to.pixel + row]), shift) : y + shift;
+      if (to.residual_channels > 0) y += load<float>(to.residual + row * residual_stride + channel * kLaneBytes, count);
+      if (clamped) y = bound(y, lo, hi);
+      activated ? void(sums[row * vectors] = hn::BitCast(kInts, y)) : store<float>(y, result + row * stride, count);
+    }
+  });
+  if (activated) store_activated(reinterpret_cast<const F*>(tile), rows, vectors, to);
 }
 
 template <int kRows, int kVectors>
@@ -170,8 +225,7 @@ DUNNOCK_INLINE void store_tile(F (&sums)[kRows][kVectors], const Target& to) {
     }
   }
   if (stage.has_slopes) {
-    each([&](int r, int v)
-             DUNNOCK_LAMBDA { sums[r][v] = sloped(sums[r][v], load<float>(to.factors + v * kVectorBytes)); });
+    each([&](int r, int v) DUNNOCK_LAMBDA { sums[r][v] = sloped(sums[r][v], to.factors(v)); });
   } else if (stage.lo > -__builtin_inff() || stage.hi < __builtin_inff()) {
     const F lo = splat(stage.lo);
     const F hi = splat(stage.hi);
@@ -276,13 +330,16 @@ template <int kRows, int kVectors>
 DUNNOCK_INLINE void store_tile(I (&sums)[kRows][kVectors], const Target& to) {
   const OutputStage& stage = to.stage;
   if (stage.plain_bytes && stage.split_bias) {
-    for_tile<kRows, kVectors>([&](int r, int v) DUNNOCK_LAMBDA {
-      sums[r][v] = round_to_int(Scaler(to, kVectors, v * kLanes).with_bias(sums[r][v]));
-    });
+    for_tile<kRows, kVectors>([&](int r, int v)
+                                  DUNNOCK_LAMBDA { sums[r][v] = round_to_int(Scaler(to, v).with_bias(sums[r][v])); });
   } else if (stage.plain_bytes) {
-    for_tile<kRows, kVectors>([&](int r, int v) DUNNOCK_LAMBDA {
-      sums[r][v] = round_to_int(as_floats(sums[r][v]) * load<float>(to.factors + v * kVectorBytes));
-    });
+    for_tile<kRows, kVectors>([&](int r, int v)
+                                  DUNNOCK_LAMBDA { sums[r][v] = round_to_int(as_floats(sums[r][v]) * to.factors(v)); });
+  } else if (stage.dtype == DType::i32 && stage.affine.offsets == nullptr && to.channels >= kVectors * kLanes) {
+    std::byte* result = to.result;
+    const int64_t step = stage.stride;
+    return for_tile<kRows, kVectors>(
+        [&](int r, int v) DUNNOCK_LAMBDA { store<int32_t>(sums[r][v], result + r * step + v * kVectorBytes); });
   } else {
     I tile[kRows * kVectors];
     for_tile<kRows, kVectors>([&](int r, int v) DUNNOCK_LAMBDA { tile[r * kVectors + v] = sums[r][v]; });
@@ -292,6 +349,24 @@ DUNNOCK_INLINE void store_tile(I (&sums)[kRows][kVectors], const Target& to) {
     for_tile<kRows, kVectors>([&](int r, int v) DUNNOCK_LAMBDA { sums[r][v] = tile[r * kVectors + v]; });
   }
   store_bytes(sums, to.residual_channels > 0 ? stage.sum_rounding : stage.rounding, to);
+}
+
+/// Stores `count` pixels of sums that are in memory, each in the room of a full panel.
+template <class V, int kVectors = kPanelVectors>
+[[gnu::noinline]] void store_pixels(const V* sums, int64_t count, const Target& target) {
+  if constexpr (kVectors > 1) {
+    if (target.channels <= (kVectors - 1) * kLanes) return store_pixels<V, kVectors - 1>(sums, count, target);
+  }
+  Target to = target;
+  const auto store_in = [&]<int kRows>() DUNNOCK_LAMBDA {
+    for (; count >= kRows; count -= kRows, sums += kRows * kPanelVectors, to.advance(kRows)) {
+      V tile[kRows][kVectors];
+      for_tile<kRows, kVectors>([&](int r, int v) DUNNOCK_LAMBDA { tile[r][v] = sums[r * kPanelVectors + v]; });
+      store_tile(tile, to);
+    }
+  };
+  store_in.template operator()<4>();
+  store_in.template operator()<1>();
 }
 
 }  // namespace

@@ -26,7 +26,9 @@ Values dynamic_quantize_linear(const Call& c) {
   const Value range = extreme(Reduction::max, Fn::max) - least;
   const Value scale = keep_where(binary(Fn::not_equal, range, 0.0), range / kSteps, 1);
   const Value zero = unary(Fn::round, -least / scale);
-  return {unary(Fn::round, x / scale) + zero, ops::squeeze(scale), ops::squeeze(zero)};
+  // As a quantized element, the conversion joins the arithmetic before it.
+  const Value steps = ops::convert(unary(Fn::round, x / scale) + zero, Element(DType::u8, 1, 0));
+  return {ops::bitcast(steps, DType::u8), ops::squeeze(scale), ops::squeeze(zero)};
 }
 
 template <Fn kFn>
