@@ -30,13 +30,15 @@ struct Half {
 
   static Half from(float value);
   explicit operator float() const {
-    constexpr float kRebias = 0x1p112F;  // 2^(127 - 15)
+    // Masks in place of choices, so that loops over it use vectors.
+    constexpr uint32_t kRebias = (127U - 15U) << 23U;
     constexpr float kSubnormalStep = 0x1p-24F;
-    const uint32_t magnitude = bits & 0x7FFFU;
-    const uint32_t normal = std::bit_cast<uint32_t>(std::bit_cast<float>(magnitude << 13U) * kRebias);
-    const auto subnormal = std::bit_cast<uint32_t>(static_cast<float>(static_cast<int>(magnitude)) * kSubnormalStep);
-    const uint32_t finite = magnitude < 0x400U ? subnormal : normal;
-    return std::bit_cast<float>(finite | (magnitude >= 0x7C00U ? 0x7F800000U : 0U) | (bits & 0x8000U) << 16U);
+    const int32_t magnitude = bits & 0x7FFF;
+    const uint32_t is_subnormal = -static_cast<uint32_t>(magnitude < 0x400);
+    const uint32_t is_special = -static_cast<uint32_t>(magnitude >= 0x7C00);
+    const uint32_t normal = (static_cast<uint32_t>(magnitude) << 13U) + kRebias + (kRebias & is_special);
+    const auto subnormal = std::bit_cast<uint32_t>(static_cast<float>(magnitude) * kSubnormalStep);
+    return std::bit_cast<float>((subnormal & is_subnormal) | (normal & ~is_subnormal) | (bits & 0x8000U) << 16U);
   }
 };
 

@@ -44,18 +44,23 @@ struct Level {
 
 #if defined(__x86_64__)
 
-bool cpuid_bit(unsigned leaf, unsigned subleaf, size_t word, unsigned bit) {
-  std::array<unsigned, 4> words{};
-  return __get_cpuid_count(leaf, subleaf, words.data(), &words[1], &words[2], &words[3]) != 0 &&
-         (words[word] >> bit & 1U) != 0;
+/// In a virtual machine, each CPUID takes tens of microseconds.
+template <unsigned kLeaf, unsigned kSubleaf>
+bool cpuid_bit(size_t word, unsigned bit) {
+  static const std::array<unsigned, 4> words = [] {
+    std::array<unsigned, 4> found{};
+    __cpuid_count(kLeaf, kSubleaf, found[0], found[1], found[2], found[3]);
+    return found;
+  }();
+  return (words[word] >> bit & 1U) != 0;
 }
 
-// The compiler's checks also ask whether the operating system saves the wide registers.
+// The compiler's checks also ask whether the operating system saves the wide registers. With AVX2, leaf 7 is there.
 bool has_avx2() {
-  const bool f16c = cpuid_bit(1, 0, 2, 29);
+  const bool f16c = cpuid_bit<1, 0>(2, 29);
   return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi2") && f16c;
 }
-bool has_avxvnni() { return has_avx2() && cpuid_bit(7, 1, 0, 4); }
+bool has_avxvnni() { return has_avx2() && cpuid_bit<7, 1>(0, 4); }
 bool has_avx512() {
   return has_avx2() && __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
          __builtin_cpu_supports("avx512vl");
@@ -66,7 +71,7 @@ bool has_avx512vnni() { return has_avx512() && __builtin_cpu_supports("avx512vnn
 bool has_amx() {
   constexpr int kRequestPermission = 0x1023;
   constexpr int kTileData = 18;
-  return has_avx512vnni() && cpuid_bit(7, 0, 3, 24) && cpuid_bit(7, 0, 3, 25) &&
+  return has_avx512vnni() && cpuid_bit<7, 0>(3, 24) && cpuid_bit<7, 0>(3, 25) &&
          syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
 }
 

@@ -41,12 +41,17 @@ void with_integer(DType dtype, F f) {
 
 /// Copies a run of weights, less `offset`, and returns their sum.
 template <class From, class To>
-int32_t convert_run(const std::byte* from, int64_t stride, int64_t count, int32_t offset, To* to) {
+int32_t convert_run(const std::byte* from, int64_t count, int32_t offset, To* to) {
+  // Bytes are summed in 16 bits for as long as that is safe, which fits twice as many in a vector.
+  using Sum = std::conditional_t<sizeof(To) == 1, int16_t, int32_t>;
+  constexpr int64_t kPiece = 256;
   uint32_t sum = 0;
-  const auto convert = [&](int64_t step) {
-    for (int64_t i = 0; i < count; ++i) sum += to[i] = static_cast<To>(read<From>(from + i * step) - offset);
-  };
-  stride == sizeof(From) ? convert(sizeof(From)) : convert(stride);
+  for (int64_t first = 0; first < count; first += kPiece) {
+    Sum part = 0;
+    for (int64_t i = first, end = std::min(first + kPiece, count); i < end; ++i)
+      part = static_cast<Sum>(part + (to[i] = static_cast<To>(read<From>(from + i * sizeof(From)) - offset)));
+    sum += part;
+  }
   return static_cast<int32_t>(sum);
 }
 
@@ -136,8 +141,17 @@ void GemmPacking::pack(const Weights& weights, const ChannelData& data, int64_t 
   const int64_t array_bytes = this->array_bytes(panel);
 
   if (channels.size() % lanes_ != 0) std::memset(head, 0, panel_bytes(panel));
+  const auto size = static_cast<int64_t>(size_of(weights.dtype));
+  // K runs down its rows. Only plain floats can be moved into place from any layout; others need each channel in a run.
   Plane source{const_cast<std::byte*>(weights.data) + channels.first * weights.channel_stride, weights.k_stride,
                weights.channel_stride};
+  if (weights.k_stride != size && scratch_bytes() > 0) {
+    const int64_t depth = segments_ * length_;
+    std::byte* const runs = scratch + first_panel_bytes_;
+    copy_plane({runs, depth * size, size}, {source.data, source.column_stride, source.row_stride}, channels.size(),
+               depth, size);
+    source = {runs, size, depth * size};
+  }
   for (int64_t i = 0; i < channels.size(); ++i) {
     const int64_t channel = first_channel + channels.first + i;
     int64_t sum = 0;
@@ -147,8 +161,8 @@ void GemmPacking::pack(const Weights& weights, const ChannelData& data, int64_t 
       for (int64_t segment = 0; segment < segments_; ++segment) {
         std::byte* to = scratch + i * row_bytes + segment * segment_bytes_;
         std::memset(to + length_ * sizeof(To), 0, segment_bytes_ - length_ * sizeof(To));
-        sum += convert_run<From>(source.data + i * weights.channel_stride + segment * length_ * weights.k_stride,
-                                 weights.k_stride, length_, offset, reinterpret_cast<To*>(to));
+        sum += convert_run<From>(source.data + i * source.column_stride + segment * length_ * size, length_, offset,
+                                 reinterpret_cast<To*>(to));
       }
       sum -= (zero_point - offset) * segments_ * length_;
     };
@@ -156,12 +170,7 @@ void GemmPacking::pack(const Weights& weights, const ChannelData& data, int64_t 
     if (arithmetic_ == Arithmetic::bytes) with_integer(weights.dtype, [&](auto from) { convert(from, int8_t{}); });
     write_head(head + i * kLaneBytes, array_bytes, weights, data, channel, static_cast<int32_t>(sum));
   }
-  const bool gathers = arithmetic_ == Arithmetic::floats && fold_ > 1 && weights.k_stride != kLaneBytes;
-  if (gathers) {
-    copy_plane({scratch, row_bytes, kLaneBytes}, {source.data, weights.channel_stride, weights.k_stride},
-               channels.size(), row_bytes / kLaneBytes, kLaneBytes);
-  }
-  if (gathers || arithmetic_ != Arithmetic::floats) source = {scratch, kLaneBytes, row_bytes};
+  if (arithmetic_ != Arithmetic::floats) source = {scratch, kLaneBytes, row_bytes};
   source.row_stride *= fold_;
   const int64_t unit = fold_ * kLaneBytes;
   copy_plane({head + kHeadArrays * array_bytes, round_up(channels.size() * fold_, lanes_) * kLaneBytes, unit}, source,

@@ -45,7 +45,7 @@ class WinogradPacking {
 
   /// K is [row][column][input channel].
   int64_t panels() const { return gemm_.panels(); }
-  size_t scratch_bytes() const { return 2 * plain_.panel_bytes(0); }
+  size_t scratch_bytes() const { return 3 * plain_.panel_bytes(0); }
   void pack(const Weights& weights, const ChannelData& data, int64_t panel, std::byte* packed,
             std::byte* scratch) const;
 

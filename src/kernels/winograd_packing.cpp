@@ -117,7 +117,7 @@ std::optional<WinogradPacking> WinogradPacking::choose(const Kernels& kernels, c
 // A panel is packed as for the plain convolution, and its parts for the taps are then mixed whole.
 void WinogradPacking::pack(const Weights& weights, const ChannelData& data, int64_t panel, std::byte* packed,
                            std::byte* scratch) const {
-  std::byte* const spare = scratch + scratch_bytes() / 2;
+  std::byte* const spare = scratch + plain_.panel_bytes(0);
   ChannelData centred = data;
   centred.input_zero_point -= middle_;
   plain_.pack(weights, centred, 0, panel, scratch, spare);

@@ -51,6 +51,12 @@ Value recognise_dilated_conv(const ir::Reshape& op, const Site& site);
 Value sink_pixel_shuffle(const ir::Conv& op, const Site& site);
 Value fold_space_to_depth(const ir::Conv& op, const Site& site);
 
+// products.cpp
+Value resize_as_broadcast(const ir::Resize& op, const Site& site);
+Value sink_enlargement(const ir::Conv& op, const Site& site);
+Value split_off_uniform_channels(const ir::Conv& op, const Site& site);
+Value one_hot_as_gather(const ir::MatMul& op, const Site& site);
+
 // composites.cpp
 Value recognise_norm(const ir::Elementwise& op, const Site& site);
 Value recognise_folded_norm(const ir::Elementwise& op, const Site& site);

@@ -28,6 +28,24 @@ Value border(Value x, PadMode mode, double value = 0) {
 Value mean(Value x, const Shape& axes) { return reduce(Reduction::mean, x, axes, true); }
 Value dense(Sketch& s) { return matmul(s.input({2, 3, 4}), s.constant({4, 6})); }
 
+Value mix(Sketch& s, Value x) {
+  return conv(x, s.constant({5, 1, 1, x.dim(3)}), s.constant({5}), {Window{}, Window{}});
+}
+Value sampled(Value x, size_t size) {
+  std::vector<float> positions;
+  while (positions.size() < size) positions.push_back(0.6F * static_cast<float>(positions.size()));
+  return resize(x, positions, positions, false);
+}
+Value beside(Sketch& s, const Shape& repeated) {
+  return concat(std::array{image(s), broadcast_to(s.input(repeated), {1, 6, 6, 3}), image(s)}, 3);
+}
+/// Some are out of range.
+Value tokens(Sketch& s) { return s.input(s.steps({3, 20}, DType::i32, -9, 12), DType::i32); }
+Value hot(Sketch& s, double on) { return one_hot(tokens(s), 7, scalar(s.graph, on), scalar(s.graph, 0), -1); }
+Value hits(Sketch& s, const std::vector<int32_t>& all) {
+  return convert(binary(Fn::equal, unsqueeze(tokens(s), {-1}), constant(s.graph, all)), DType::f32);
+}
+
 Value to_batch(Value x, const Shape& order) {
   return reshape(transpose(reshape(x, {1, 4, 2, 4, 2, 3}), order), {4, 4, 4, 3});
 }
@@ -66,6 +84,24 @@ const std::vector<Case> kCases{
   {"merge_reshapes",
    {GRAPH(return {reshape(reshape(image(s), {12, 12}), {3, 48})})},
    {GRAPH(return {reshape(reverse(reshape(image(s), {12, 12}), {0}), {3, 48})})}},
+  {"resize_as_broadcast",
+   {GRAPH(return {sampled(s.input({2, 1, 1, 4}), 3)}),
+    GRAPH(return {convert(sampled(s.input({1, 1, 1, 4}, kByte), 3), kOtherByte)})},
+   {GRAPH(return {sampled(s.input({1, 1, 2, 4}), 3)})}},
+  {"sink_enlargement",
+   {GRAPH(return {mix(s, sampled(image(s), 10))})},
+   {GRAPH(return {mix(s, sampled(image(s), 4))}),
+    GRAPH(return {filter(s, sampled(image(s), 10))}),
+    GRAPH(return {mix(s, relu(sampled(image(s), 10)))})}},
+  {"split_off_uniform_channels",
+   {GRAPH(return {mix(s, beside(s, {1, 1, 1, 3}))})},
+   {GRAPH(return {mix(s, beside(s, {1, 6, 1, 3}))}),
+    GRAPH(return {filter(s, beside(s, {1, 1, 1, 3}), kSame)})}},
+  {"one_hot_as_gather",
+   {GRAPH(return {linear(hot(s, 1), s.constant({5, 7}), s.constant({5}))}),
+    GRAPH(return {matmul(hits(s, {0, 1, 2}), s.constant({3, 5}))})},
+   {GRAPH(return {matmul(hot(s, 2), s.constant({7, 5}))}),
+    GRAPH(return {matmul(hits(s, {0, 2, 1}), s.constant({3, 5}))})}},
   {"merge_bitcasts",
    {GRAPH(return {bitcast(reshape(bitcast(image(s, kByte), DType::i8), {144}), kByte)})},
    {GRAPH(return {bitcast(bitcast(image(s, kByte), DType::i8) + 1, kByte)})}},

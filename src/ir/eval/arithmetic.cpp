@@ -13,7 +13,10 @@ template <class F>
 void for_each_reduced(const Array& in, const Array& out, F f) {
   const std::array strides{broadcast_strides(out.shape(), dense_strides(out.shape())), dense_strides(in.shape())};
   for_each_run(in.shape(), strides, [&](auto offsets, int64_t count, auto steps) {
-    for (int64_t i = 0; i < count; ++i) f(offsets[0] + i * steps[0], offsets[1] + i * steps[1]);
+    const auto walk = [&, to = offsets[0], from = offsets[1]](int64_t to_step, int64_t from_step) {
+      for (int64_t i = 0; i < count; ++i) f(to + i * to_step, from + i * from_step);
+    };
+    steps[0] == 1 && steps[1] == 1 ? walk(1, 1) : walk(steps[0], steps[1]);  // the first can use vectors
   });
 }
 
@@ -37,9 +40,15 @@ void accumulate(Reduction kind, const Array& in, const Array& out) {
 }
 
 void sum_quantized(Reduction kind, const Array& in, const Array& out) {
-  const Numbers<int64_t> x(in);
-  Vector<int64_t> sums(out.size(), out.memory);
-  for_each_reduced(in, out, [&](int64_t to, int64_t from) { sums[to] += x[from]; });
+  Vector<int64_t> sums(out.size(), -int64_t{in.type.element.zero_point()} * (in.size() / out.size()), out.memory);
+  with_storage(in.type.dtype(), [&]<class Stored>(Stored) {
+    if constexpr (std::is_integral_v<Stored> && sizeof(Stored) <= 2) {
+      for_each_reduced(in, out,
+                       [totals = sums.data(), x = static_cast<const Stored*>(in.data)](int64_t to, int64_t from) {
+                         totals[to] += x[from];
+                       });
+    }
+  });
   const float multiplier =
       sum_multiplier(in.type.element, kind == Reduction::mean ? in.size() / out.size() : 1, out.type.element);
   store_sums(
@@ -80,6 +89,8 @@ void find_extremes(const Reduce& op, const Array& in, const Array& out) {
 
 void run(const Elementwise& op, Arrays in, Arrays out) {
   with_arithmetic(in, [&]<class T>(T) {
+    const bool direct = out[0].type.element == dtype_of<T>();
+    if (op.fn == Fn::convert && direct) return Numbers<T>::read(in[0], static_cast<T*>(out[0].data));
     std::array<Numbers<T>, 3> operands;
     std::array<Shape, 4> strides;
     strides.fill(dense_strides(out[0].shape()));
@@ -88,7 +99,6 @@ void run(const Elementwise& op, Arrays in, Arrays out) {
       strides[i] = broadcast_strides(in[i].shape(), dense_strides(in[i].shape()));
     }
     if (op.fn == Fn::convert) return store(operands[0].data(), out[0]);
-    const bool direct = out[0].type.element == dtype_of<T>();
     std::vector<T> numbers(direct ? 0 : out[0].size());
     T* results = direct ? static_cast<T*>(out[0].data) : numbers.data();
     for_each_run(out[0].shape(), strides, [&](auto offsets, int64_t count, auto steps) {

@@ -28,9 +28,13 @@ template <class T>
 Numbers<T>::Numbers(const Array& array) : data_(static_cast<const T*>(array.data)) {
   if (array.type.element == dtype_of<T>()) return;
   const size_t bytes = array.size() * sizeof(T);
-  T* out = static_cast<T*>(array.memory->allocate(bytes));
-  converted_ = {out, GiveBack{array.memory, bytes}};
-  data_ = out;
+  converted_ = {static_cast<T*>(array.memory->allocate(bytes)), GiveBack{array.memory, bytes}};
+  data_ = converted_.get();
+  read(array, converted_.get());
+}
+
+template <class T>
+void Numbers<T>::read(const Array& array, T* out) {
   with_storage(array.type.dtype(), [&]<class Stored>(Stored) {
     const auto* in = static_cast<const Stored*>(array.data);
     if (!array.type.element.quantized()) {

@@ -45,6 +45,8 @@ class Numbers {
  public:
   Numbers() = default;
   explicit Numbers(const Array& array);
+  /// The same numbers, into the caller's memory.
+  static void read(const Array& array, T* out);
 
   const T* data() const { return data_; }
   T operator[](int64_t i) const { return data_[i]; }

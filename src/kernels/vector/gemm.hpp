@@ -213,21 +213,34 @@ void gemm(const GemmCall& call) {
 }
 
 #ifdef DUNNOCK_DOT_BYTES
+/// Leaves the sum of each of kLanes vectors in one lane.
+template <int kCount = kLanes>
+DUNNOCK_INLINE I sum_each(I (&sums)[kLanes]) {
+  add_neighbours(sums, kCount);
+  if constexpr (kCount > 2) return sum_each<kCount / 2>(sums);
+  return sums[0];
+}
+
 inline void sum_pixels(const GemmCall& call, int64_t bytes, int32_t factor, int32_t* terms) {
   const I ones = splat(0x01010101);
+  const int64_t whole = bytes / kVectorBytes * kVectorBytes;
   PixelCursor cursor(call, 0);
-  for (int64_t pixel = 0; pixel < call.pixels; ++pixel) {
-    const std::byte* data[1];
-    cursor.take(data);
-    I sums = hn::Zero(kInts);
-    for (int64_t segment = 0; segment < call.segment_count; ++segment) {
-      const std::byte* from = data[0] + call.segments[segment];
-      int64_t k = 0;
-      for (; k + kVectorBytes <= bytes; k += kVectorBytes) sums = dot_bytes(sums, load<int32_t>(from + k), ones);
-      if (k < bytes) sums = dot_bytes(sums, load_few(from + k, bytes - k), ones);
+  for_each_vector(call.pixels, [&](int64_t first, auto count) DUNNOCK_LAMBDA {
+    I sums[kLanes];
+    for (int64_t i = count; i < kLanes; ++i) sums[i] = hn::Zero(kInts);
+    for (int64_t i = 0; i < count; ++i) {
+      const std::byte* data[1];
+      cursor.take(data);
+      I sum = hn::Zero(kInts);
+      for (int64_t segment = 0; segment < call.segment_count; ++segment) {
+        const std::byte* from = data[0] + call.segments[segment];
+        for (int64_t k = 0; k < whole; k += kVectorBytes) sum = dot_bytes(sum, load<int32_t>(from + k), ones);
+        if (whole < bytes) sum = dot_bytes(sum, load_few(from + whole, bytes - whole), ones);
+      }
+      sums[i] = sum;
     }
-    terms[pixel] = static_cast<int32_t>(int64_t{hn::GetLane(hn::SumOfLanes(kInts, sums))} * factor);
-  }
+    store<int32_t>(sum_each(sums) * splat(factor), terms + first, count);
+  });
 }
 #endif
 

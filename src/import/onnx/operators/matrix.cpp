@@ -49,6 +49,10 @@ Values matmul_integer(const Call& c) {
   const Value left = ops::with_rank(a.value, 2);
   const Value right = b.value.rank() == 1 ? ops::unsqueeze(b.value, {1}) : b.value;
   const auto sums_along = [](Value x, int64_t axis) {
+    if (x.constant()) {  // weights are summed as they are stored, with no wider copy
+      const Value steps = ops::bitcast(x, Element(x.dtype(), 1, x.element().zero_point()));
+      return x.graph().add(ir::Reduce{Reduction::sum, {x.rank() + axis}}, {steps}, DType::i32);
+    }
     return ops::reduce(Reduction::sum, ops::convert(x, DType::i32), {axis}, true);
   };
   const Value a_zero = a.rest && a.rest.rank() == 1 ? ops::unsqueeze(a.rest, {1}) : a.rest;
