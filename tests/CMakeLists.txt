@@ -8,7 +8,7 @@ target_link_libraries(gtest PUBLIC Threads::Threads)
 # The tests' own code does little of the work, and compiles in half the time like this.
 add_compile_options(-O0)
 
-add_library(test_support STATIC support/harness.cpp support/sketch.cpp)
+add_library(test_support STATIC backends/operator_table.cpp backends/random_graphs.cpp support/harness.cpp support/sketch.cpp)
 target_include_directories(test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(test_support PUBLIC gtest dunnock_runtime dunnock_reference dunnock_cpu)
 

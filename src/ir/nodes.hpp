@@ -13,6 +13,13 @@ inline bool is_product(const Op& op) { return std::holds_alternative<Conv>(op) |
 /// Whether each result is one of the elements of some operand, each of which has its own place in it.
 inline bool joins(const Op& op) { return std::holds_alternative<Concat>(op) || std::holds_alternative<Pad>(op); }
 
+inline std::vector<const Type*> operand_types(const Graph& graph, const Node& node) {
+  std::vector<const Type*> types;
+  types.reserve(node.inputs.size());
+  for (const ValueId input : node.inputs) types.push_back(&graph.type(input));
+  return types;
+}
+
 /// Adds a node's sources to a list that is sorted and has no repeats.
 inline void add_sources(std::vector<SourceId>& sources, const Node& node) {
   for (const SourceId source : node.sources) {

@@ -112,4 +112,17 @@ Value sink_reshape(const ir::Elementwise& op, const Site& site) {
   return ops::reshape(site.with(op, operands), shape);
 }
 
+// For backends, whose depthwise kernels have one input for each output.
+Value repeat_depthwise_inputs(const ir::Conv& op, const Site& site) {
+  // With many outputs for each input, a group fills the vectors of the dense kernel.
+  constexpr int64_t kDenseMultiplier = 16;
+  const int64_t multiplier = site.result().dim(3) / op.groups;
+  if (op.groups == 1 || site.operand(1).dim(3) != 1 || multiplier == 1 || multiplier >= kDenseMultiplier) return {};
+  Values operands = site.operands();
+  const Shape shape = operands[0].shape();
+  operands[0] = ops::reshape(ops::broadcast_to(ops::unsqueeze(operands[0], {-1}), shape + Shape{multiplier}),
+                             shape.sub(0, 3) + Shape{-1});
+  return site.with(ir::Conv{op.window, op.groups * multiplier, op.padding}, operands);
+}
+
 }  // namespace dunnock::rewrite

@@ -13,6 +13,7 @@ Value merge_slices(const ir::Slice& op, const Site& site);
 Value slice_from_concat(const ir::Slice& op, const Site& site);
 Value drop_broadcast(const ir::Elementwise& op, const Site& site);
 Value sink_reshape(const ir::Elementwise& op, const Site& site);
+Value repeat_depthwise_inputs(const ir::Conv& op, const Site& site);
 
 // transposes.cpp
 Value merge_transposes(const ir::Transpose& op, const Site& site);

@@ -64,8 +64,13 @@ bool Outcome::all_on(std::string_view backend) const {
 }
 
 Outcome run(const Sketch& sketch, const Values& outputs, const Target& target) {
-  runtime::Environment environment{std::make_shared<NoModel>(), {}, {}, target.optimize ? -1 : 0};
-  if (target.level != nullptr) environment.backends.push_back(cpu::make_backend(*target.level, target.threads));
+  return run_on(sketch, outputs, target.level ? cpu::make_backend(*target.level, target.threads) : nullptr,
+                target.optimize);
+}
+
+Outcome run_on(const Sketch& sketch, const Values& outputs, std::unique_ptr<backend::Backend> backend, bool optimize) {
+  runtime::Environment environment{std::make_shared<NoModel>(), {}, {}, optimize ? -1 : 0};
+  if (backend) environment.backends.push_back(std::move(backend));
   environment.backends.push_back(reference::make_backend({}));
   std::vector<ir::ValueId> ids;
   for (const Value output : outputs) ids.push_back(output.id());

@@ -3,7 +3,7 @@
 
 #include <gtest/gtest.h>
 
-#include "dunnock/info.hpp"
+#include "backend/backend.hpp"
 #include "kernels/table.hpp"
 #include "support/sketch.hpp"
 
@@ -30,6 +30,9 @@ struct Outcome {
 
 /// Each input, output and the arena ends where a page that cannot be touched begins, and has guard bytes before it.
 Outcome run(const Sketch& sketch, const Values& outputs, const Target& target);
+/// What `backend` refuses runs on the reference.
+Outcome run_on(const Sketch& sketch, const Values& outputs, std::unique_ptr<backend::Backend> backend,
+               bool optimize = true);
 
 /// The same bits, for integers. Floats are within `tolerance` of the largest expected magnitude, with NaN and the
 /// infinities in the same places. Integers may be `steps` apart.

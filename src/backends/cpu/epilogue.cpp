@@ -7,13 +7,6 @@
 
 namespace dunnock::cpu {
 
-std::vector<const ir::Type*> operand_types(const Graph& graph, const Node& node) {
-  std::vector<const ir::Type*> types;
-  types.reserve(node.inputs.size());
-  for (const ValueId input : node.inputs) types.push_back(&graph.type(input));
-  return types;
-}
-
 Epilogue::Epilogue(const Graph& graph, const Cluster& cluster)
     : graph_(graph), result_(graph.nodes()[cluster.lead].output) {
   const Node& lead = graph.nodes()[cluster.lead];

@@ -34,6 +34,4 @@ class Epilogue {
   Phase phase_ = Phase::product;
 };
 
-std::vector<const ir::Type*> operand_types(const Graph& graph, const Node& node);
-
 }  // namespace dunnock::cpu

@@ -5,6 +5,7 @@
 #include "backends/cpu/mixed.hpp"
 #include "backends/cpu/pack.hpp"
 #include "base/strided.hpp"
+#include "ir/nodes.hpp"
 #include "ir/quantized.hpp"
 #include "kernels/winograd.hpp"
 

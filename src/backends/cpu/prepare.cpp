@@ -64,19 +64,6 @@ Value expand_constants(const Site& site) {
   return changed ? site.with(site.op(), operands) : Value();
 }
 
-/// The depthwise kernel has one input for each output.
-Value repeat_depthwise_inputs(const ir::Conv& op, const Site& site) {
-  // With many outputs for each input, a group fills the vectors of the dense kernel.
-  constexpr int64_t kDenseMultiplier = 16;
-  const int64_t multiplier = site.result().dim(3) / op.groups;
-  if (op.groups == 1 || site.operand(1).dim(3) != 1 || multiplier == 1 || multiplier >= kDenseMultiplier) return {};
-  Values operands = site.operands();
-  const Shape shape = operands[0].shape();
-  operands[0] = ops::reshape(ops::broadcast_to(ops::unsqueeze(operands[0], {-1}), shape + Shape{multiplier}),
-                             shape.sub(0, 3) + Shape{-1});
-  return site.with(ir::Conv{op.window, op.groups * multiplier, op.padding}, operands);
-}
-
 /// The maximum over a large window is quicker down its columns, and then along its rows.
 Value separate_max_pool(const ir::Pool& op, const Site& site) {
   if (op.kind != Reduction::max || std::min(op.window[0].size, op.window[1].size) < 4 || op.window[1].stride > 2)
@@ -106,9 +93,10 @@ Value gather_reduced_axes(const ir::Reduce& op, const Site& site) {
 }
 
 constexpr std::array kRules{
-    DUNNOCK_RULE(rewrite::drop_identity),  DUNNOCK_RULE(spell_out_conversion), DUNNOCK_RULE(expand_constants),
-    DUNNOCK_RULE(repeat_depthwise_inputs), DUNNOCK_RULE(separate_max_pool),    DUNNOCK_RULE(rewrite::merge_reshapes),
-    DUNNOCK_RULE(rewrite::sink_reshape),   DUNNOCK_RULE(gather_reduced_axes),
+    DUNNOCK_RULE(rewrite::drop_identity), DUNNOCK_RULE(spell_out_conversion),
+    DUNNOCK_RULE(expand_constants),       DUNNOCK_RULE(rewrite::repeat_depthwise_inputs),
+    DUNNOCK_RULE(separate_max_pool),      DUNNOCK_RULE(rewrite::merge_reshapes),
+    DUNNOCK_RULE(rewrite::sink_reshape),  DUNNOCK_RULE(gather_reduced_axes),
 };
 
 }  // namespace
