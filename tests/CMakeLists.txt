@@ -21,7 +21,7 @@ function(dunnock_test name)
   set_tests_properties(${name} PROPERTIES LABELS "${arg_LABEL}")
 endfunction()
 
-dunnock_test(test_api USES dunnock SOURCES api/builder_test.cpp api/gemm_test.cpp api/report_test.cpp)
+dunnock_test(test_api USES dunnock SOURCES api/builder_test.cpp api/c_api_test.cpp api/gemm_test.cpp api/report_test.cpp)
 dunnock_use_headers(test_api nlohmann/json.hpp)
 dunnock_test(test_operators LABEL kernels USES test_support SOURCES backends/operators_test.cpp)
 dunnock_test(test_graphs LABEL kernels USES test_support SOURCES backends/random_graphs_test.cpp)

@@ -15,6 +15,7 @@
 namespace dunnock {
 
 class Model;
+class ModelFile;
 
 enum class Precision : uint8_t { fp32, fp16 };
 
@@ -30,6 +31,8 @@ struct SessionOptions {
   Precision precision = Precision::fp32;
   /// Shapes for inputs, by name. They are planned at load, and may differ from the model's fixed dimensions.
   std::map<std::string, Shape> shapes{};
+  /// Lets every input take any shape, whatever the model declares. Nothing is then planned at load.
+  bool any_shapes = false;
   /// The tensors to return, in place of the model's outputs.
   std::vector<TensorRef> outputs{};
   /// The entry point, for a model that has several.
@@ -59,6 +62,10 @@ class DUNNOCK_API Stream {
 
   /// Returns the state to what it was at load.
   void reset();
+  /// A copy of the state that runs have left so far, by names that hold for all the entry points of a file.
+  std::map<std::string, Tensor> state() const;
+  /// Takes up what `state` gave, from this stream or another of the same file. Whatever it does not name is reset.
+  void set_state(const std::map<std::string, Tensor>& state);
 
   const ModelInfo& info() const;
   const std::vector<TensorInfo>& inputs() const { return info().inputs; }
@@ -84,11 +91,20 @@ class DUNNOCK_API Session : public Stream {
   explicit Session(const std::filesystem::path& path, const SessionOptions& options = {});
   /// Loads a model from memory, which is copied.
   explicit Session(std::span<const std::byte> model, const SessionOptions& options = {});
+  /// Loads a file that is open already.
+  explicit Session(const ModelFile& file, const SessionOptions& options = {});
   /// Runs a model that a Builder made.
   explicit Session(std::shared_ptr<const Model> model, const SessionOptions& options = {});
 
   /// A stream with its own state and the same weights. It may outlive the session.
   Stream stream() const;
+
+  /// Plans for inputs of these shapes now, and not in the first run that has them. Returns the shapes of the outputs,
+  /// unless the data decides them or a branch.
+  std::optional<std::vector<Shape>> prepare(const std::vector<Shape>& inputs) const;
+
+  /// False if the model keeps weights in other files.
+  bool self_contained() const;
 
   /// What the latest run did. Before any run, what a run on zeros at the declared shapes would do.
   PlanInfo plan() const;

@@ -91,21 +91,30 @@ bool converts(char kind, DType type) {
   return order(kind) <= order(kTypes.at(static_cast<size_t>(type)).kind);
 }
 
-nb::object make_array(nb::handle value, DType wanted, const Role& role) {
-  PyObject* object = value.ptr();
-  const bool untyped =
-      PyList_Check(object) || PyTuple_Check(object) || PyLong_Check(object) || PyFloat_CheckExact(object);
+/// NumPy's view of another library's array.
+nb::object from_dlpack(nb::handle value) { return nb::module_::import_("numpy").attr("from_dlpack")(value); }
+
+/// Runs `make`, and refuses the array if Python raises an ordinary exception.
+template <class Make>
+nb::object or_refuse(const Role& role, const Make& make) {
   try {
-    if (!untyped && !nb::hasattr(value, "__array__") && nb::hasattr(value, "__dlpack__")) {
-      return nb::module_::import_("numpy").attr("from_dlpack")(value);
-    }
-    nb::object array = checked(PyArray_FromAny(object, nullptr, 0, 0, 0, nullptr));
-    if (!untyped || !converts(PyArray_DESCR(raw(array))->kind, wanted)) return array;
-    return checked(PyArray_FromAny(object, new_descriptor(wanted), 0, 0, NPY_ARRAY_FORCECAST, nullptr));
+    return make();
   } catch (const nb::python_error& error) {
     if (!error.matches(PyExc_Exception)) throw;
     role.refuse(std::string("cannot be read as an array: ") + nb::str(error.value()).c_str());
   }
+}
+
+nb::object make_array(nb::handle value, DType wanted, const Role& role) {
+  PyObject* object = value.ptr();
+  const bool untyped =
+      PyList_Check(object) || PyTuple_Check(object) || PyLong_Check(object) || PyFloat_CheckExact(object);
+  return or_refuse(role, [&] {
+    if (!untyped && !nb::hasattr(value, "__array__") && nb::hasattr(value, "__dlpack__")) return from_dlpack(value);
+    nb::object array = checked(PyArray_FromAny(object, nullptr, 0, 0, 0, nullptr));
+    if (!untyped || !converts(PyArray_DESCR(raw(array))->kind, wanted)) return array;
+    return checked(PyArray_FromAny(object, new_descriptor(wanted), 0, 0, NPY_ARRAY_FORCECAST, nullptr));
+  });
 }
 
 nb::object readable(nb::handle value, DType wanted, const Role& role) {
@@ -114,9 +123,11 @@ nb::object readable(nb::handle value, DType wanted, const Role& role) {
 }
 
 nb::object writable(nb::handle buffer, const Role& role) {
-  if (!is_array(buffer)) role.refuse(std::string("must be a NumPy array, not ") + nb::inst_name(buffer).c_str());
-  if (!PyArray_ISWRITEABLE(raw(buffer))) role.refuse("is read-only");
-  return nb::borrow(buffer);
+  if (!is_array(buffer) && !nb::hasattr(buffer, "__dlpack__"))
+    role.refuse(std::string("must be a NumPy array or have DLPack, not ") + nb::inst_name(buffer).c_str());
+  nb::object array = is_array(buffer) ? nb::borrow(buffer) : or_refuse(role, [&] { return from_dlpack(buffer); });
+  if (!PyArray_ISWRITEABLE(raw(array))) role.refuse("is read-only");
+  return array;
 }
 
 }  // namespace
@@ -142,7 +153,10 @@ BorrowedView view_input(nb::handle value, DType wanted, const Role& role) {
 BorrowedView view_output(nb::handle buffer, const Role& role) { return borrow_view(writable(buffer, role), role); }
 
 void write_back(nb::handle buffer, nb::handle stand_in) {
-  if (!buffer.is(stand_in) && PyArray_CopyInto(raw(buffer), raw(stand_in)) < 0) nb::raise_python_error();
+  if (buffer.is(stand_in)) return;
+  const nb::object target = is_array(buffer) ? nb::borrow(buffer) : from_dlpack(buffer);
+  if (PyArray_DATA(raw(target)) == PyArray_DATA(raw(stand_in))) return;
+  if (PyArray_CopyInto(raw(target), raw(stand_in)) < 0) nb::raise_python_error();
 }
 
 nb::object to_array(const Tensor& tensor) {

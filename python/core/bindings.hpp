@@ -11,6 +11,8 @@
 namespace dunnock::python {
 
 void bind_builder(nanobind::module_& module);
+void bind_extend(nanobind::module_& module);
+void bind_file(nanobind::module_& module);
 void bind_gemm(nanobind::module_& module);
 void bind_session(nanobind::module_& module);
 

@@ -36,6 +36,8 @@ NB_MODULE(_core, module) {
   module.def("version", dunnock::version);
   module.def("devices_json", [] { return to_json(dunnock::devices()); });
   bind_builder(module);
+  bind_extend(module);
+  bind_file(module);
   bind_session(module);
   bind_gemm(module);
 }

@@ -1,15 +1,17 @@
 // Loading and running. All of `run` is here, because a Python frame would cost more than a tiny model does.
 #include "dunnock/session.hpp"
 
-#include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/variant.h>
 
 #include "arrays.hpp"
 #include "bindings.hpp"
 #include "dunnock/builder.hpp"
+#include "dunnock/file.hpp"
 #include "dunnock/report.hpp"
+#include "dunnock/spelling.hpp"
 
 namespace dunnock::python {
 namespace {
@@ -55,7 +57,10 @@ class Ports {
     if (found >= given.size()) return items;
     for (const nb::handle key : given.keys()) {
       if (std::ranges::any_of(names_, [&](const nb::str& name) { return name.equal(key); })) continue;
-      throw InputError(std::string("there is no ") + kind_ + " " + nb::repr(key).c_str() + ": " + expected());
+      std::vector<std::string> names;
+      for (const TensorInfo& tensor : tensors_) names.push_back(tensor.name);
+      throw InputError(std::string("there is no ") + kind_ + " " + nb::repr(key).c_str() +
+                       did_you_mean(nb::str(key).c_str(), names) + ": " + expected());
     }
     return items;
   }
@@ -88,6 +93,21 @@ class Runner {
 
   const Session& session() const { return *session_; }
   void reset() { stream_->reset(); }
+
+  nb::dict state() const {
+    nb::dict arrays;
+    for (const auto& [name, tensor] : without_gil([&] { return stream_->state(); }))
+      arrays[to_str(name)] = to_array(tensor);
+    return arrays;
+  }
+
+  void set_state(const std::map<std::string, nb::object>& arrays) {
+    std::map<std::string, Tensor> state;
+    std::vector<Borrowed> held;
+    for (const auto& [name, array] : arrays)
+      state[name] = held.emplace_back(borrow_input(array, DType::f32, {"the state", name})).tensor;
+    without_gil([&] { stream_->set_state(state); });
+  }
 
   nb::dict run(nb::handle inputs, nb::handle outputs) {
     const Operands in = gather(inputs);
@@ -157,22 +177,26 @@ void bind_session(nb::module_& module) {
       .def_rw("threads", &SessionOptions::threads)
       .def_rw("precision", &SessionOptions::precision)
       .def_rw("shapes", &SessionOptions::shapes)
+      .def_rw("any_shapes", &SessionOptions::any_shapes)
       .def_rw("outputs", &SessionOptions::outputs)
       .def_rw("signature", &SessionOptions::signature)
       .def_rw("max_rewrites", &SessionOptions::max_rewrites);
 
   const auto released = nb::call_guard<nb::gil_scoped_release>();
   nb::class_<Runner>(module, "Runner")
-      .def("__init__",
-           [](Runner* self, const nb::bytes& model, const SessionOptions& options) {
-             new (self) Runner(std::span(static_cast<const std::byte*>(model.data()), model.size()), options);
-           })
       .def("__init__", [](Runner* self, const Builder& builder,
                           const SessionOptions& options) { new (self) Runner(builder.model(), options); })
-      .def(nb::init<const std::filesystem::path&, const SessionOptions&>())
+      .def(nb::init<const ModelFile&, const SessionOptions&>())
       .def(nb::init<const Runner*>())
       .def("run", &Runner::run, "inputs"_a.none(), "outputs"_a = nb::none(), kRunDoc)
       .def("reset", &Runner::reset, "Returns the state of a streaming model to what it was at load.")
+      .def("state", &Runner::state, "A copy of the state that runs have left so far, by name.")
+      .def("set_state", &Runner::set_state, "state"_a,
+           "Takes up what `state` gave, on any stream of the same file. Whatever it does not name is reset.")
+      .def(
+          "_prepare",
+          [](const Runner& self, const std::vector<Shape>& shapes) { return self.session().prepare(shapes); }, released)
+      .def("_self_contained", [](const Runner& self) { return self.session().self_contained(); })
       .def("_profile_json", &Runner::profile, "inputs"_a.none())
       .def("_info_json", [](const Runner& self) { return to_json(self.session().info()); })
       .def(

@@ -4,10 +4,14 @@ session = dunnock.Session("model.tflite")
 outputs = session.run({"image": pixels})
 """
 
+import importlib
+from types import ModuleType
+
 from dunnock import _core
 from dunnock._core import Gemm, gemm
 from dunnock.builder import Builder, Expr
 from dunnock.errors import Error, InputError, ModelError, RunError, UnsupportedError
+from dunnock.extend import load_plugin, register_operator
 from dunnock.info import DeviceInfo, OperatorInfo, Quantization, TensorInfo
 from dunnock.session import Session, Stream, devices
 
@@ -30,4 +34,13 @@ __all__ = [
     "UnsupportedError",
     "devices",
     "gemm",
+    "load_plugin",
+    "register_operator",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """The drop-ins are imported when they are first used."""
+    if name not in ("litert", "onnxruntime"):
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return importlib.import_module(f"{__name__}.{name}")

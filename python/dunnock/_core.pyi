@@ -1,6 +1,6 @@
 import enum
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, TypedDict, overload
 
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -8,6 +8,8 @@ from typing_extensions import Unpack
 
 def version() -> str: ...
 def devices_json() -> str: ...
+def load_plugin(path: str | os.PathLike[str], /) -> str: ...
+def register_operator(name: str, prepare: Callable[..., object] | None, dtypes: Sequence[DTypeLike]) -> None: ...
 
 class Precision(enum.Enum):
     fp32 = 0
@@ -18,6 +20,7 @@ class Options:
     threads: int
     precision: Precision
     shapes: Mapping[str, Sequence[int]]
+    any_shapes: bool
     outputs: Sequence[str | int]
     signature: str
     max_rewrites: int
@@ -41,9 +44,45 @@ class Builder:
     @staticmethod
     def functions() -> list[str]: ...
 
+class FileTensor:
+    numeric: bool
+    variable: bool
+    def info_json(self) -> str: ...
+    def contents(self) -> NDArray[Any] | None: ...
+
+class FileOperator:
+    type: str
+    inputs: list[int]
+    outputs: list[int]
+
+class FileGraph:
+    tensors: list[FileTensor]
+    operators: list[FileOperator]
+    inputs: list[int]
+    outputs: list[int]
+
+class FileSignature:
+    name: str
+    graph: int
+    inputs: dict[str, int]
+    outputs: dict[str, int]
+
+class FileInfo:
+    format: str
+    graphs: list[FileGraph]
+    signatures: list[FileSignature]
+    header: dict[str, str]
+    metadata: dict[str, str]
+
+class ModelFile:
+    def __init__(self, model: bytes | str | os.PathLike[str], /) -> None: ...
+    def describe(self) -> FileInfo: ...
+    def path(self) -> os.PathLike[str]: ...
+    def __bytes__(self) -> bytes: ...
+
 class Runner:
     @overload
-    def __init__(self, model: Builder | bytes | str | os.PathLike[str], options: Options, /) -> None: ...
+    def __init__(self, model: Builder | ModelFile, options: Options, /) -> None: ...
     @overload
     def __init__(self, parent: Runner, /) -> None: ...
     def run(
@@ -54,6 +93,12 @@ class Runner:
         """Runs the model, and returns its outputs by name. `outputs` gives arrays to write into."""
     def reset(self) -> None:
         """Returns the state of a streaming model to what it was at load."""
+    def state(self) -> dict[str, NDArray[Any]]:
+        """A copy of the state that runs have left so far, by name."""
+    def set_state(self, state: Mapping[str, ArrayLike]) -> None:
+        """Takes up what `state` gave, on any stream of the same file. Whatever it does not name is reset."""
+    def _prepare(self, shapes: Sequence[Sequence[int]], /) -> list[list[int]] | None: ...
+    def _self_contained(self) -> bool: ...
     def _profile_json(self, inputs: object) -> str: ...
     def _info_json(self) -> str: ...
     def _plan_json(self) -> str: ...

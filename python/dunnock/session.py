@@ -18,6 +18,7 @@ _OPTION_FORMS = {
     "threads": "an integer",
     "precision": "'fp32' or 'fp16'",
     "shapes": "a dict from input names to sequences of integers",
+    "any_shapes": "True or False",
     "outputs": "a list of names or indices",
     "signature": "a name",
     "max_rewrites": "an integer",
@@ -37,12 +38,35 @@ def _options(**given: object) -> _core.Options:
     return options
 
 
+def open_model(model: object) -> _core.ModelFile:
+    """Opens a path, or copies a file's bytes."""
+    if isinstance(model, _core.ModelFile):
+        return model
+    if isinstance(model, bytes | bytearray | memoryview):
+        return _core.ModelFile(bytes(model))
+    if not isinstance(model, str | os.PathLike):
+        raise InputError(f"model must be a path, bytes or a Builder, not {type(model).__name__}")
+    if b"\0" in os.fsencode(model):
+        raise InputError("the model's path has a null character: give a file's contents as bytes")
+    return _core.ModelFile(model)
+
+
 class Stream(_core.Runner):
     """Runs a model, and holds the state that a streaming model carries from one run to the next.
 
     A model without state may be run from many threads at once. With state, give each thread its own
     `session.stream()`.
     """
+
+    def __init__(self, session: "Session") -> None:
+        super().__init__(session)
+        self._session = session
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Stream, (self._session,), self.state()
+
+    def __setstate__(self, state: Mapping[str, ArrayLike]) -> None:
+        self.set_state(state)
 
     @cached_property
     def _info(self) -> dict[str, Any]:
@@ -76,12 +100,16 @@ class Stream(_core.Runner):
 class Session(Stream):
     """A loaded model. It is also its own first stream.
 
+    It can be pickled, with its options, its state and the bytes of its file. An ONNX model with external data goes by
+    its absolute path instead.
+
     Args:
         model: The path of a .tflite, .circle or .onnx file or of an nnpackage, the file's bytes, or a Builder.
         backends: Each operator runs on the first of these that supports it, and failing those on "reference".
         threads: The most threads to use. By default, as many as pay off among the cores that the process may use.
         precision: The lowest precision that float arithmetic may use.
         shapes: Shapes for inputs, by name. They are planned at load, and may differ from the model's fixed dimensions.
+        any_shapes: Lets every input take any shape, whatever the model declares. Nothing is then planned at load.
         outputs: Any of the model's tensors, by name or index, to return in place of its outputs.
         signature: The entry point, for a model that has several.
         max_rewrites: Stops optimizing after this many rewrites, to bisect a wrong result.
@@ -89,36 +117,56 @@ class Session(Stream):
 
     def __init__(
         self,
-        model: str | os.PathLike[str] | bytes | bytearray | memoryview | Builder,
+        model: str | os.PathLike[str] | bytes | bytearray | memoryview | Builder | _core.ModelFile,
         *,
         backends: Sequence[str] | str = ("cpu",),
         threads: int | None = None,
         precision: Literal["fp32", "fp16"] = "fp32",
         shapes: Mapping[str, Sequence[int]] | None = None,
+        any_shapes: bool = False,
         outputs: Sequence[str | int] | None = None,
         signature: str | None = None,
         max_rewrites: int | None = None,
     ) -> None:
-        if isinstance(model, bytearray | memoryview):
-            model = bytes(model)
-        if not isinstance(model, str | os.PathLike | bytes | Builder):
-            raise InputError(f"model must be a path, bytes or a Builder, not {type(model).__name__}")
-        if not isinstance(model, bytes | Builder) and b"\0" in os.fsencode(model):
-            raise InputError("the model's path has a null character: give a file's contents as bytes")
         options = _options(
-            backends=backends.split(",") if isinstance(backends, str) else backends,
+            backends=[name.strip() for name in backends.split(",")] if isinstance(backends, str) else backends,
             threads=threads,
             precision=precision,
             shapes=shapes,
+            any_shapes=any_shapes,
             outputs=outputs,
             signature=signature,
             max_rewrites=max_rewrites,
         )
-        super().__init__(model._core if isinstance(model, Builder) else model, options)
+        self._load(model, options)
+
+    def _load(self, model: object, options: _core.Options) -> None:
+        self._model = model._core if isinstance(model, Builder) else open_model(model)
+        self._options = options
+        _core.Runner.__init__(self, self._model, options)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if not isinstance(self._model, _core.ModelFile):
+            raise InputError("a session that a Builder made has no file to pickle: pickle the function that builds it")
+        model = bytes(self._model) if self._self_contained() else self._model.path()
+        return _unpickle, (model, {name: getattr(self._options, name) for name in _OPTION_FORMS}), self.state()
 
     def stream(self) -> Stream:
         """A stream with its own state and the same weights. It may outlive the session."""
         return Stream(self)
+
+    def prepare(self, shapes: Sequence[Sequence[int]]) -> dict[str, tuple[int, ...]] | None:
+        """Plans now for inputs of these shapes, in the model's order, and not in the first run that has them.
+
+        Returns the shapes of the outputs by name, or None if the data decides them or a branch.
+        """
+        try:
+            planned = self._prepare(shapes)
+        except TypeError:
+            raise InputError(
+                f"shapes must be a list with a sequence of integers for each input, not {shapes!r}"
+            ) from None
+        return None if planned is None else {x.name: tuple(y) for x, y in zip(self.outputs, planned, strict=True)}
 
     def plan(self) -> dict[str, Any]:
         """What the latest run did, or before any run, what a run at the declared shapes would do.
@@ -156,6 +204,14 @@ class Session(Stream):
     def metadata(self) -> dict[str, str | bytes]:
         """The file's metadata. A value that is not UTF-8 text is given as bytes."""
         return {key: _as_text(value) for key, value in self._metadata().items()}
+
+
+def _unpickle(model: object, values: Mapping[str, object]) -> Session:
+    session, options = Session.__new__(Session), _core.Options()
+    for name, value in values.items():
+        setattr(options, name, value)
+    session._load(model, options)
+    return session
 
 
 def _as_text(value: bytes) -> str | bytes:

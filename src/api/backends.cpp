@@ -5,6 +5,7 @@
 
 #include "backends/cpu/cpu.hpp"
 #include "backends/reference/reference.hpp"
+#include "dunnock/spelling.hpp"
 
 namespace dunnock {
 namespace {
@@ -20,19 +21,38 @@ constexpr std::array kBackends{
     Entry{"reference", reference::make_backend, reference::device},
 };
 
+/// What Arm NN and ONE call them.
+constexpr std::array<std::pair<std::string_view, std::string_view>, 5> kSpellings{
+    {{"CpuRef", "reference"}, {"CpuAcc", "cpu"}, {"GpuAcc", "opencl"}, {"acl_neon", "cpu"}, {"acl_cl", "opencl"}}};
+
+const Entry* find_built_in(std::string_view name) {
+  for (const auto& [theirs, ours] : kSpellings) name = name == theirs ? ours : name;
+  const auto* entry = std::ranges::find(kBackends, name, &Entry::name);
+  return entry != kBackends.end() ? entry : nullptr;
+}
+
+std::unique_ptr<backend::Backend> make_backend(const std::string& name, const SessionOptions& options) {
+  if (const Entry* entry = find_built_in(name)) return entry->make(options);
+  std::vector<std::string> names;
+  for (const Entry& entry : kBackends) names.emplace_back(entry.name);
+  for (const plugin::Library& library : api::plugins()) {
+    if (library.calls->name == name) return plugin::make_backend(library, options);
+    names.emplace_back(library.calls->name);
+  }
+  const std::string listed = join(names);
+  for (const auto& spelling : kSpellings) names.emplace_back(spelling.first);
+  fail<InputError>("there is no backend '{}'{}; the backends are {}", name, did_you_mean(name, names), listed);
+}
+
 }  // namespace
+
+bool api::is_built_in(std::string_view name) { return find_built_in(name) != nullptr; }
 
 std::vector<std::unique_ptr<backend::Backend>> api::make_backends(const SessionOptions& options) {
   require<InputError>(!options.backends.empty(), "the list of backends is empty");
   require<InputError>(options.threads >= 0, "there cannot be {} threads", options.threads);
   std::vector<std::unique_ptr<backend::Backend>> backends;
-  for (const std::string& name : options.backends) {
-    const auto* entry =
-        std::find_if(kBackends.begin(), kBackends.end(), [&](const Entry& e) { return e.name == name; });
-    require<InputError>(entry != kBackends.end(), "there is no backend '{}'; the backends are {}", name,
-                        join(kBackends, ", ", [](const Entry& e) { return e.name; }));
-    backends.push_back(entry->make(options));
-  }
+  for (const std::string& name : options.backends) backends.push_back(make_backend(name, options));
   backends.push_back(reference::make_backend(options));
   return backends;
 }
@@ -41,6 +61,11 @@ std::vector<DeviceInfo> devices() {
   std::vector<DeviceInfo> found;
   found.reserve(kBackends.size());
   for (const Entry& entry : kBackends) found.push_back(entry.device());
+  try {
+    for (const plugin::Library& library : api::plugins()) found.push_back(plugin::device(library));
+  } catch (const Error& error) {
+    found.push_back({"plug-ins", "from DUNNOCK_PLUGINS", false, error.what()});
+  }
   return found;
 }
 

@@ -20,10 +20,12 @@ class Engine {
 
   const ModelInfo& info() const { return info_; }
   const std::string& name() const { return name_; }
+  const Model& model() const { return *environment_.model; }
   runtime::Executable& executable() { return executable_; }
 
   /// Throws unless input `index` takes such a tensor.
   void check_input(size_t index, const Tensor& tensor) const;
+  void check_shape(size_t index, const Shape& shape) const;
   /// The shapes that were asked for or that the model was saved at, with 1 for any dimension that is still open.
   const std::vector<Shape>& usual_shapes() const { return usual_shapes_; }
 
@@ -56,7 +58,7 @@ decltype(auto) naming_errors(const std::string& name, F f) {
 
 }  // namespace api
 
-struct Stream::Impl {
+struct __attribute__((visibility("hidden"))) Stream::Impl {
   explicit Impl(std::shared_ptr<api::Engine> shared) : engine(std::move(shared)) {}
 
   void run(std::span<const Tensor> inputs, std::span<Tensor> outputs, PlanInfo* report);

@@ -2,38 +2,66 @@
 
 #include <vector>
 
-#include "base/text.hpp"
+#include "api/engine.hpp"
 #include "import/onnx/reader.hpp"
 #include "import/tflite/reader.hpp"
 
-namespace dunnock::api {
+namespace dunnock {
 namespace {
 
 struct Format {
   bool (*recognises)(std::span<const std::byte>);
   std::shared_ptr<const Model> (*read)(const import::Request&);
+  FileInfo (*describe)(const BlobPtr&);
 };
 
 const std::vector<Format> kFormats{
-    {import::is_tflite, import::read_tflite},
-    {import::is_zipped_nnpackage, import::read_zipped_nnpackage},
-    {import::is_onnx, import::read_onnx},  // Last, because it has no magic number.
+    {import::is_tflite, import::read_tflite, import::describe_tflite},
+    {import::is_zipped_nnpackage, import::read_zipped_nnpackage,
+     [](const BlobPtr&) { return FileInfo{.format = "nnpackage"}; }},
+    {import::is_onnx, import::read_onnx, import::describe_onnx},  // Last, because it has no magic number.
 };
 
-}  // namespace
-
-std::shared_ptr<const Model> read_model(const import::Request& request) {
-  require(!request.blob->bytes().empty(), "it is empty");
+const Format& format_of(const Blob& blob) {
+  blob.require_unchanged();
+  require(!blob.bytes().empty(), "it is empty");
   for (const Format& format : kFormats) {
-    if (format.recognises(request.blob->bytes())) return format.read(request);
+    if (format.recognises(blob.bytes())) return format;
   }
   fail("it is not a TFLite, Circle or ONNX model");
 }
 
-std::shared_ptr<const Model> read_model(const std::filesystem::path& path, const SessionOptions& options) {
-  std::error_code unreadable;  // Mapping it then gives the cause.
-  const auto file = is_directory(path, unreadable) ? import::nnpackage_model(path) : path;
-  return read_model({Blob::map(file), file.parent_path(), options.signature, options.outputs});
+}  // namespace
+
+std::shared_ptr<const Model> api::read_model(const ModelFile::Source& file, const SessionOptions& options) {
+  const auto folder = file.path.empty() ? std::nullopt : std::optional(file.path.parent_path());
+  return format_of(*file.blob).read({file.blob, folder, options.signature, options.outputs});
 }
 
-}  // namespace dunnock::api
+ModelFile::ModelFile(const std::filesystem::path& path) {
+  api::naming_errors(path.string(), [&] {
+    std::error_code unreadable;  // Mapping it then gives the cause.
+    const auto file = is_directory(path, unreadable) ? import::nnpackage_model(path) : path;
+    source_ = std::make_shared<Source>(Source{path.string(), Blob::map(file), absolute(file, unreadable)});
+  });
+}
+
+ModelFile::ModelFile(std::span<const std::byte> model) {
+  const std::string name = "the model in memory";
+  api::naming_errors(name, [&] {
+    source_ = std::make_shared<Source>(Source{name, Blob::own({model.begin(), model.end()})});
+  });
+}
+
+std::span<const std::byte> ModelFile::bytes() const {
+  api::naming_errors(source_->name, [&] { source_->blob->require_unchanged(); });
+  return source_->blob->bytes();
+}
+
+const std::filesystem::path& ModelFile::path() const { return source_->path; }
+
+FileInfo ModelFile::describe() const {
+  return api::naming_errors(source_->name, [&] { return format_of(*source_->blob).describe(source_->blob); });
+}
+
+}  // namespace dunnock

@@ -4,13 +4,21 @@
 #include <filesystem>
 #include <memory>
 
+#include "dunnock/file.hpp"
 #include "import/request.hpp"
 
-namespace dunnock::api {
+namespace dunnock {
+
+struct __attribute__((visibility("hidden"))) ModelFile::Source {
+  std::string name;  ///< How errors refer to it.
+  BlobPtr blob;
+  std::filesystem::path path{};
+};
+
+namespace api {
 
 /// Tells the format by the contents.
-std::shared_ptr<const Model> read_model(const import::Request& request);
+std::shared_ptr<const Model> read_model(const ModelFile::Source& file, const SessionOptions& options);
 
-std::shared_ptr<const Model> read_model(const std::filesystem::path& path, const SessionOptions& options);
-
-}  // namespace dunnock::api
+}  // namespace api
+}  // namespace dunnock

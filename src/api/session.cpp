@@ -6,6 +6,7 @@
 #include "api/backends.hpp"
 #include "api/engine.hpp"
 #include "api/formats.hpp"
+#include "dunnock/spelling.hpp"
 
 namespace dunnock {
 namespace api {
@@ -46,8 +47,10 @@ std::shared_ptr<Engine> start(const std::string& name, const SessionOptions& opt
 size_t index_by_name(const std::vector<TensorInfo>& tensors, std::string_view name, const char* role) {
   const auto found = std::find_if(tensors.begin(), tensors.end(), [&](const TensorInfo& t) { return t.name == name; });
   if (found == tensors.end()) {
-    fail<InputError>("there is no {0} '{1}'; the {0}s are {2}", role, name,
-                     join(tensors, ", ", [](const TensorInfo& t) { return "'" + t.name + "'"; }));
+    std::vector<std::string> names;
+    for (const TensorInfo& tensor : tensors) names.push_back(tensor.name);
+    fail<InputError>("there is no {0} '{1}'{2}; the {0}s are '{3}'", role, name, did_you_mean(name, names),
+                     join(names, "', '"));
   }
   return found - tensors.begin();
 }
@@ -71,7 +74,7 @@ Engine::Engine(std::shared_ptr<const Model> model, std::string name, const Sessi
       if (output.shape.size() != outputs->at(i).shape.size()) output.dim_names.clear();
       output.shape = outputs->at(i).shape;
       output.has_rank = true;
-    } else if (resized) {
+    } else if (resized || options.any_shapes) {
       output.shape = Shape::filled(output.shape.size(), -1);  // the model declared it for other inputs
     }
   }
@@ -101,7 +104,8 @@ bool Engine::choose_shapes(const SessionOptions& options) {
         input.has_rank && input.default_shape && input.shape.size() > 1 && is_known(input.shape.sub(1));
     complete = complete && (options.shapes.contains(input.name) || is_fixed(input) || open_batch);
   }
-  return complete;
+  for (TensorInfo& input : info_.inputs) input.has_rank = input.has_rank && !options.any_shapes;
+  return complete && !options.any_shapes;
 }
 
 void Engine::check_input(size_t index, const Tensor& tensor) const {
@@ -110,24 +114,30 @@ void Engine::check_input(size_t index, const Tensor& tensor) const {
                       input.name);
   require<InputError>(tensor.dtype() == input.dtype, "the input '{}' must be {}, not {}", input.name, input.dtype,
                       tensor.dtype());
+  check_shape(index, tensor.shape());
+}
+
+void Engine::check_shape(size_t index, const Shape& shape) const {
+  const TensorInfo& input = info_.inputs[index];
   const auto fits = [](int64_t declared, int64_t given) { return given >= 0 && (declared < 0 || declared == given); };
-  if (input.has_rank && !std::ranges::equal(input.shape, tensor.shape(), fits)) {
+  if (input.has_rank && !std::ranges::equal(input.shape, shape, fits)) {
     fail<InputError>(
         "the input '{}' must have the shape {}, not {}; to run at another size, ask for it when loading the model",
-        input.name, declared_shape(input), tensor.shape());
+        input.name, declared_shape(input), shape);
   }
 }
 
 }  // namespace api
 
 Session::Session(const std::filesystem::path& path, const SessionOptions& options)
-    : Stream(
-          std::make_unique<Impl>(api::start(path.string(), options, [&] { return api::read_model(path, options); }))) {}
+    : Session(ModelFile(path), options) {}
 
 Session::Session(std::span<const std::byte> model, const SessionOptions& options)
-    : Stream(std::make_unique<Impl>(api::start("the model in memory", options, [&] {
-        return api::read_model({Blob::own({model.begin(), model.end()}), {}, options.signature, options.outputs});
-      }))) {}
+    : Session(ModelFile(model), options) {}
+
+Session::Session(const ModelFile& file, const SessionOptions& options)
+    : Stream(std::make_unique<Impl>(
+          api::start(file.source_->name, options, [&] { return api::read_model(*file.source_, options); }))) {}
 
 Session::Session(std::shared_ptr<const Model> model, const SessionOptions& options)
     : Stream(std::make_unique<Impl>(api::start("the graph", options, [&] {
@@ -136,6 +146,22 @@ Session::Session(std::shared_ptr<const Model> model, const SessionOptions& optio
       }))) {}
 
 Stream Session::stream() const { return Stream(std::make_unique<Impl>(impl().engine)); }
+
+std::optional<std::vector<Shape>> Session::prepare(const std::vector<Shape>& inputs) const {
+  api::Engine& engine = *impl().engine;
+  return api::naming_errors(engine.name(), [&]() -> std::optional<std::vector<Shape>> {
+    require<InputError>(inputs.size() == info().inputs.size(), "it takes {} input(s), not {}", info().inputs.size(),
+                        inputs.size());
+    for (size_t i = 0; i < inputs.size(); ++i) engine.check_shape(i, inputs[i]);
+    const std::optional<std::vector<ir::Type>> types = engine.executable().prepare(inputs);
+    if (!types) return {};
+    std::vector<Shape> shapes;
+    for (const ir::Type& type : *types) shapes.push_back(type.shape);
+    return shapes;
+  });
+}
+
+bool Session::self_contained() const { return impl().engine->model().blobs().size() <= 1; }
 
 PlanInfo Session::plan() const {
   api::Engine& engine = *impl().engine;

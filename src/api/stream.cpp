@@ -130,6 +130,22 @@ void Stream::reset() {
   impl_->state = {};
 }
 
+std::map<std::string, Tensor> Stream::state() const {
+  return api::naming_errors(impl_->engine->name(), [&] {
+    const Claim claim(impl_->busy);
+    require<InputError>(static_cast<bool>(claim), "the stream's state cannot be read while it runs");
+    return impl_->engine->executable().export_state(impl_->state);
+  });
+}
+
+void Stream::set_state(const std::map<std::string, Tensor>& state) {
+  api::naming_errors(impl_->engine->name(), [&] {
+    const Claim claim(impl_->busy);
+    require<InputError>(static_cast<bool>(claim), "the stream's state cannot be set while it runs");
+    impl_->state = impl_->engine->executable().import_state(state);
+  });
+}
+
 const ModelInfo& Stream::info() const { return impl_->engine->info(); }
 
 size_t Stream::input_index(std::string_view name) const {

@@ -297,6 +297,8 @@ Types rule(const Suppress& op, Operands in) {
   return {{DType::i32, kept}, {DType::f32, kept}, {DType::i32, kept.sub(0, 2)}};
 }
 
+Types rule(const Custom& op, Operands /*in*/) { return op.results; }
+
 Types rule(const Softmax& /*op*/, Operands in) {
   check_axis(0, only(in));
   return {{computed_real(in), in[0]->shape}};

@@ -5,9 +5,7 @@ namespace {
 
 std::string show(const Window& w) { return text("{}/{}/{}+{}+{}", w.size, w.stride, w.dilation, w.before, w.after); }
 std::string show(const std::vector<float>& positions) { return text("{} positions", positions.size()); }
-std::string show(PadMode mode) {
-  return std::array{"constant", "reflect", "symmetric", "edge", "wrap"}[static_cast<size_t>(mode)];
-}
+std::string show(PadMode mode) { return ir::to_string(mode); }
 template <class T>
 std::string show(const T& field) {
   return text("{}", field);
@@ -24,7 +22,12 @@ bool is_one_of(const Op& op) {
 
 }  // namespace
 
+std::string to_string(PadMode mode) {
+  return std::array{"constant", "reflect", "symmetric", "edge", "wrap"}[static_cast<size_t>(mode)];
+}
+
 std::string name_of(const Op& op) {
+  if (const auto* custom = std::get_if<Custom>(&op)) return custom->name;
   if (const auto* elementwise = std::get_if<Elementwise>(&op)) return to_string(elementwise->fn);
   return std::visit([](const auto& primitive) { return primitive.kName; }, op);
 }

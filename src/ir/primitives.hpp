@@ -5,6 +5,7 @@
 #pragma once
 
 #include <array>
+#include <functional>
 #include <string>
 #include <tuple>
 #include <variant>
@@ -14,9 +15,10 @@
 #include "base/window.hpp"
 #include "ir/type.hpp"
 
-// Names a primitive, and lists its attributes for digests and for the text form.
-#define DUNNOCK_PRIMITIVE(name, ...)         \
-  static constexpr const char* kName = name; \
+// Names a primitive, and lists its attributes for digests, the text form and plug-ins.
+#define DUNNOCK_PRIMITIVE(name, ...)                   \
+  static constexpr const char* kName = name;           \
+  static constexpr const char* kFields = #__VA_ARGS__; \
   auto fields() const { return std::tie(__VA_ARGS__); }
 
 namespace dunnock::ir {
@@ -171,6 +173,16 @@ struct Suppress {
   DUNNOCK_PRIMITIVE("suppress", limit, iou_inclusive, score_inclusive)
 };
 
+/// A call of the program's own code, on plain elements. Only `reference` takes it.
+struct Custom {
+  static constexpr const char* kRefusal = "a custom operator runs its own code";
+  std::string name;
+  Digest identity;
+  std::vector<Type> results;
+  std::shared_ptr<const std::function<void(std::span<const Tensor>, std::span<const Tensor>)>> kernel;
+  DUNNOCK_PRIMITIVE("custom", name, identity.low, identity.high)
+};
+
 // Composites: a backend runs one whole, or has it expanded into the primitives above (ops/composite.hpp).
 
 /// Along the last axis.
@@ -197,13 +209,15 @@ struct Attention {
   DUNNOCK_PRIMITIVE("attention", scale, zero_nans)
 };
 
-using Op = std::variant<Reshape, Bitcast, Transpose, Slice, Broadcast, Pad, Concat, Elementwise, Reduce, Scan, MatMul,
-                        Conv, Pool, Resize, Gather, Scatter, TopK, Fft, Suppress, Softmax, Normalize, Attention>;
+using Op =
+    std::variant<Reshape, Bitcast, Transpose, Slice, Broadcast, Pad, Concat, Elementwise, Reduce, Scan, MatMul, Conv,
+                 Pool, Resize, Gather, Scatter, TopK, Fft, Suppress, Softmax, Normalize, Attention, Custom>;
 
-/// The primitive's name; for an Elementwise, its function's.
+/// The primitive's name; for an Elementwise, its function's, and for a Custom, its own.
 std::string name_of(const Op& op);
 /// With its attributes.
 std::string to_string(const Op& op);
+std::string to_string(PadMode mode);
 Digest digest_of(const Op& op);
 
 bool is_composite(const Op& op);

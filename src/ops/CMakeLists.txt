@@ -3,6 +3,7 @@ dunnock_layer(ops USES ir SOURCES
   channels.cpp
   composite.cpp
   control.cpp
+  custom.cpp
   indexing.cpp
   math.cpp
   movement.cpp

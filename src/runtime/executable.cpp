@@ -45,6 +45,11 @@ void* State::read(const StateRead& read) {
       !in_use, "the model has state, and this stream is running on another thread; give each thread its own stream");
   if (variables.size() <= read.index) variables.resize(read.index + 1);
   Variable& variable = variables[read.index];
+  if (variable.current && !variable.next) {
+    require<InputError>(has_type(variable.current, read.type), "a tensor of the state must be {}, not {} {}", read.type,
+                        variable.current.dtype(), variable.current.shape());
+    variable = {read.type, variable.current, Tensor(read.type.dtype(), read.type.shape)};
+  }
   if (!variable.current || variable.type != read.type) {
     variable = {read.type, read.initial.clone(), Tensor(read.type.dtype(), read.type.shape)};
   }
@@ -160,6 +165,28 @@ void Executable::run(std::span<const Tensor> inputs, const PlaceOutputs& place_o
     }
     finish_stage(stage, depth, workspace, report);
   }
+}
+
+std::map<std::string, Tensor> Executable::export_state(const State& state) {
+  const std::lock_guard tracing(tracing_);
+  std::map<std::string, Tensor> variables;
+  for (const auto& [name, index] : state_names_.all()) {
+    if (index < state.variables.size() && state.variables[index].current)
+      variables[name] = state.variables[index].current.clone();
+  }
+  return variables;
+}
+
+State Executable::import_state(const std::map<std::string, Tensor>& variables) {
+  const std::lock_guard tracing(tracing_);
+  State state;
+  for (const auto& [name, tensor] : variables) {
+    require<InputError>(tensor && (tensor.data() != nullptr || tensor.size() == 0), "the state '{}' is missing", name);
+    const size_t index = state_names_.index_of(name);
+    state.variables.resize(std::max(state.variables.size(), index + 1));
+    state.variables[index].current = tensor.clone();
+  }
+  return state;
 }
 
 bool Executable::describe(PlanInfo& report) const {

@@ -14,7 +14,7 @@ namespace dunnock::runtime {
 struct State {
   struct Variable {
     ir::Type type;
-    Tensor current, next;
+    Tensor current, next;  ///< With only `current`, it was given from outside, and its type is not known yet.
   };
   std::vector<Variable> variables;
   bool in_use = false;  ///< It stands for a state that another run has, and refuses to be read.
@@ -27,6 +27,7 @@ struct State {
 class StateNames {
  public:
   size_t index_of(const std::string& name) { return indices_.try_emplace(name, indices_.size()).first->second; }
+  const std::map<std::string, size_t>& all() const { return indices_; }
 
  private:
   std::map<std::string, size_t> indices_;
@@ -54,6 +55,10 @@ class Executable {
   using PlaceOutputs = std::function<void(std::span<const ir::Type>, std::vector<void*>&)>;
   void run(std::span<const Tensor> inputs, const PlaceOutputs& place_outputs, Workspace& workspace, State* state,
            PlanInfo* report = nullptr);
+
+  /// Copies of the variables that have a value, by name, and the state that holds such copies.
+  std::map<std::string, Tensor> export_state(const State& state);
+  State import_state(const std::map<std::string, Tensor>& variables);
 
   /// Adds the steps of the latest run, or of `prepare`. False if there has been neither.
   bool describe(PlanInfo& report) const;

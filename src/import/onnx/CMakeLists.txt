@@ -6,6 +6,7 @@ dunnock_layer(import_onnx USES ops SOURCES
   operators/attention.cpp
   operators/control.cpp
   operators/convolution.cpp
+  operators/custom.cpp
   operators/einsum.cpp
   operators/elementwise.cpp
   operators/functions.cpp

@@ -26,6 +26,7 @@ struct Attribute {
   std::vector<std::string> strings;
   std::shared_ptr<const Stored> tensor;
   std::shared_ptr<Body> graph;
+  bool single = false;
 };
 
 struct Node {
@@ -36,6 +37,7 @@ struct Node {
   std::vector<SlotId> inputs, outputs;
   std::vector<Attribute> attributes;
   ir::SourceId source = ir::kNone;
+  std::shared_ptr<const Operator> registered;  ///< Holds `op`, if that is the program's own.
 
   /// Null if there is none.
   const Attribute* attribute(std::string_view wanted) const;

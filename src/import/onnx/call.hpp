@@ -40,6 +40,7 @@ class Call {
   /// The same call, but float16 and bfloat16 inputs come as float32.
   Call widened() const;
 
+  const Node& node() const { return node_; }
   Graph& graph() const { return frame_.graph; }
   int64_t opset() const { return node_.opset; }
 

@@ -44,6 +44,8 @@ struct ModelProto {
     kIrVersion = 1,
     kProducerName = 2,
     kProducerVersion = 3,
+    kDomain = 4,
+    kModelVersion = 5,
     kDocString = 6,
     kGraph = 7,
     kOpsetImport = 8,
@@ -58,7 +60,16 @@ struct EntryProto {
   enum : uint8_t { kKey = 1, kValue = 2 };
 };
 struct GraphProto {
-  enum : uint8_t { kNode = 1, kInitializer = 5, kInput = 11, kOutput = 12, kValueInfo = 13, kSparseInitializer = 15 };
+  enum : uint8_t {
+    kNode = 1,
+    kName = 2,
+    kInitializer = 5,
+    kDocString = 10,
+    kInput = 11,
+    kOutput = 12,
+    kValueInfo = 13,
+    kSparseInitializer = 15
+  };
 };
 struct FunctionProto {
   enum : uint8_t {

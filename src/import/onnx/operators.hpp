@@ -35,6 +35,8 @@ using Operators = std::vector<Operator>;
 const std::unordered_map<std::string_view, Operator>& operators();
 /// Null if it is not supported.
 const Operator* find_operator(std::string_view name);
+/// The same among those that the program has registered.
+std::shared_ptr<const Operator> find_registered(const std::string& name);
 
 /// For an operator of several steps: float16 and bfloat16 are computed in float32, and rounded once at the end.
 template <Lowering kLowering>

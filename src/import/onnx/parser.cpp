@@ -3,6 +3,7 @@
 #include <cstring>
 #include <unordered_map>
 
+#include "dunnock/spelling.hpp"
 #include "import/onnx/operators.hpp"
 
 namespace dunnock::import::onnx {
@@ -223,7 +224,8 @@ class Parser {
         function != functions_.end()) {
       inline_call(function->second, node, encoded_attributes(message, scope), scope);
     } else {
-      node.op = find_operator(node.type);
+      node.registered = find_registered(node.type);
+      node.op = node.registered ? node.registered.get() : find_operator(node.type);
       node.attributes = read_attributes(message, scope);
       scope.body.nodes.push_back(std::move(node));
     }
@@ -278,6 +280,7 @@ class Parser {
     using Field = AttributeProto;
     Attribute attribute{.ints = message.integers(Field::kInts), .floats = read_floats(message, Field::kFloats)};
     for (const std::string_view item : message.list(Field::kStrings)) attribute.strings.emplace_back(item);
+    attribute.single = attribute.ints.empty() && attribute.floats.empty() && attribute.strings.empty();
     // Old files give no type, and some writers leave out a value that is zero.
     const int64_t type = message.integer(Field::kType);
     if (message.has(Field::kInt) || type == Field::kIsInt) attribute.ints = {message.integer(Field::kInt)};
@@ -319,7 +322,11 @@ std::vector<Port> choose_outputs(const Message& graph, const Scope& scope, const
     const auto* name = std::get_if<std::string>(&reference);
     if (!name) fail<InputError>("the tensors of an ONNX model have no indices: ask for each output by its name");
     const auto found = scope.names.find(*name);
-    require<InputError>(found != scope.names.end(), "the model has no tensor named '{}'", *name);
+    if (found == scope.names.end()) {
+      std::vector<std::string> names;
+      for (const Slot& slot : scope.body.slots) names.push_back(slot.name);
+      fail<InputError>("the model has no tensor named '{}'{}", *name, did_you_mean(*name, names));
+    }
     // Only the shape is taken from the file. The type follows from the operators.
     ports.push_back({.slot = found->second, .info = read_port(Message(declared[found->first])).info});
     ports.back().info.name = *name;

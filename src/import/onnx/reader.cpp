@@ -9,18 +9,22 @@ namespace dunnock::import {
 namespace onnx {
 namespace {
 
-std::map<std::string, std::string> metadata_of(const Message& model) {
-  std::map<std::string, std::string> metadata;
+Message model_in(const Blob& blob) {
+  return Message({reinterpret_cast<const char*>(blob.bytes().data()), blob.bytes().size()});
+}
+
+FileInfo describe(const Message& model) {
+  FileInfo info{.format = "onnx"};
   for (const auto& [key, field] : {std::pair("producer_name", ModelProto::kProducerName),
                                    std::pair("producer_version", ModelProto::kProducerVersion),
                                    std::pair("description", ModelProto::kDocString)}) {
-    if (!model.bytes(field).empty()) metadata[key] = model.bytes(field);
+    if (!model.bytes(field).empty()) info.header[key] = model.bytes(field);
   }
   for (const std::string_view item : model.list(ModelProto::kMetadata)) {
     const Message entry(item);
-    metadata[std::string(entry.bytes(EntryProto::kKey))] = entry.bytes(EntryProto::kValue);
+    info.metadata[std::string(entry.bytes(EntryProto::kKey))] = entry.bytes(EntryProto::kValue);
   }
-  return metadata;
+  return info;
 }
 
 class OnnxModel final : public Model {
@@ -28,13 +32,14 @@ class OnnxModel final : public Model {
   explicit OnnxModel(const Request& request) {
     require<InputError>(request.signature.empty(), "an ONNX model has no signatures, so none is named '{}'",
                         request.signature);
-    const std::span bytes = request.blob->bytes();
-    const Message model({reinterpret_cast<const char*>(bytes.data()), bytes.size()});
+    const Message model = model_in(*request.blob);
     TensorReader tensors(request);
     const std::shared_ptr<Body> body = parse(model, tensors, request.outputs);
     info_.format = "onnx";
     info_.operators = survey(*body);
-    info_.metadata = metadata_of(model);
+    FileInfo file = describe(model);
+    info_.metadata = std::move(file.metadata);
+    info_.metadata.merge(file.header);
     for (const Port& port : body->inputs) {
       require(port.typed, "input '{}' has no type", port.info.name);
       info_.inputs.push_back(port.info);
@@ -77,6 +82,19 @@ bool is_onnx(std::span<const std::byte> bytes) {
 }
 
 std::shared_ptr<const Model> read_onnx(const Request& request) { return std::make_shared<onnx::OnnxModel>(request); }
+
+FileInfo describe_onnx(const BlobPtr& blob) {
+  using namespace onnx;
+  const Message model = model_in(*blob);
+  const Message graph = model.message(ModelProto::kGraph);
+  FileInfo info = describe(model);
+  info.header["domain"] = model.bytes(ModelProto::kDomain);
+  if (model.has(ModelProto::kModelVersion))
+    info.header["version"] = text("{}", model.integer(ModelProto::kModelVersion));
+  info.header["graph_name"] = graph.bytes(GraphProto::kName);
+  info.header["graph_description"] = graph.bytes(GraphProto::kDocString);
+  return info;
+}
 
 std::vector<std::string> onnx_operators() {
   std::vector<std::string> names{"Constant"};  // The parser makes these stored tensors.

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "dunnock/file.hpp"
 #include "import/request.hpp"
 
 namespace dunnock::import {
@@ -14,6 +15,7 @@ namespace dunnock::import {
 bool is_onnx(std::span<const std::byte> bytes);
 
 std::shared_ptr<const Model> read_onnx(const Request& request);
+FileInfo describe_onnx(const BlobPtr& blob);
 
 /// The supported operators, sorted. Those outside the default domain are spelled "com.microsoft.QGemm".
 std::vector<std::string> onnx_operators();

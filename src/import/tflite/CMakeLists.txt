@@ -12,11 +12,11 @@ add_custom_command(
 dunnock_layer(import_tflite
   SOURCES
     ${generated}/schema_generated.h ${generated}/metadata_generated.h
-    file.cpp fixed_point.cpp frame.cpp integer_lstm.cpp metadata.cpp nnpackage.cpp packing.cpp reader.cpp tensors.cpp
+    file.cpp fixed_point.cpp frame.cpp integer_lstm.cpp listing.cpp metadata.cpp nnpackage.cpp packing.cpp reader.cpp tensors.cpp
     variables.cpp zip.cpp
     operators/control.cpp operators/custom_options.cpp operators/detection.cpp operators/elementwise.cpp
     operators/indexing.cpp operators/linear.cpp operators/movement.cpp operators/recurrent.cpp operators/reduce.cpp
-    operators/slicing.cpp operators/spatial.cpp operators/table.cpp
+    operators/registered.cpp operators/slicing.cpp operators/spatial.cpp operators/table.cpp
   USES ops)
 target_include_directories(dunnock_import_tflite SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(dunnock_import_tflite PRIVATE ${DUNNOCK_MINIZIP})

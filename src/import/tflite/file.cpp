@@ -30,6 +30,7 @@ namespace {
 struct Kind {
   std::string type;
   const Row* row = nullptr;
+  std::shared_ptr<const Row> registered{};
 };
 
 Kind read_kind(const fb::OperatorCode& entry, bool circle) {
@@ -39,7 +40,8 @@ Kind read_kind(const fb::OperatorCode& entry, bool circle) {
   const fb::Code code = circle ? (fits ? short_code : entry.code()) : std::max(short_code, entry.code());
   if (code == fb::Code::CUSTOM) {
     const std::string name = flatbuffers::GetString(entry.custom());
-    return {name, find_operator(code, name)};
+    const std::shared_ptr<const Row> registered = find_registered(name);
+    return {name, registered ? registered.get() : find_operator(code, name), registered};
   }
   const std::string name = circle || code >= fb::Code::ADD ? fb::EnumNameCode(code) : "";
   if (name.empty()) return {text("builtin operator {}", static_cast<int>(code))};
@@ -104,6 +106,7 @@ class Parser {
     OperatorDef& op = graph.operators.emplace_back();
     op.type = kinds_[table.code_index()].type;
     op.row = kinds_[table.code_index()].row;
+    op.registered = kinds_[table.code_index()].registered;
     table.UnPackTo(&op.fields);
     check(op.fields.inputs, graph, kAbsent);
     check(op.fields.outputs, graph);
@@ -133,6 +136,17 @@ class Parser {
 };
 
 }  // namespace
+
+TensorInfo TensorDef::describe(std::string as, int64_t index) const {
+  TensorInfo info{.name = std::move(as),
+                  .dtype = type.dtype(),
+                  .shape = signature,
+                  .has_rank = has_rank,
+                  .default_shape = type.shape,
+                  .index = index};
+  if (type.element.quantized()) info.quantization = *type.element.quantization();
+  return info;
+}
 
 std::string Names::next(std::string name) {
   const size_t position = taken_.size();

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "dunnock/info.hpp"
 #include "ir/graph.hpp"
 #include "tflite_generated/schema_generated.h"
 
@@ -27,11 +28,14 @@ struct TensorDef {
   ir::ConstantPtr constant;
   int32_t variable = kAbsent;
   std::string unsupported;  ///< What it needs that Dunnock lacks, if anything.
+
+  TensorInfo describe(std::string as, int64_t index) const;
 };
 
 struct OperatorDef {
   std::string type;
-  const Row* row = nullptr;  ///< Null if it is not supported.
+  const Row* row = nullptr;               ///< Null if it is not supported.
+  std::shared_ptr<const Row> registered;  ///< Holds `row`, if that is the program's own.
   fb::OperatorT fields;
   std::vector<size_t> subgraphs;  ///< Those that it runs, in the order of its options.
   int32_t variable = kAbsent;     ///< The one that a VAR_HANDLE names.

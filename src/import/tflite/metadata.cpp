@@ -34,6 +34,15 @@ void read_normalization(const meta::Port& port, TensorInfo& input) {
   }
 }
 
+void read_sound(const meta::Port& port, ModelInfo& info) {
+  const meta::Sound* sound = port.content() ? port.content()->properties_as_Sound() : nullptr;
+  if (!sound) return;
+  if (sound->sample_rate() > 0) info.metadata["sample_rate"] = text("{}", sound->sample_rate());
+  if (sound->channels() > 0) info.metadata["channels"] = text("{}", sound->channels());
+  if (port.statistics() && items(port.statistics()->most()).size() > 0)
+    info.metadata["sample_scale"] = text("{}", port.statistics()->most()->Get(0));
+}
+
 /// The first list of labels that an output has.
 std::vector<std::string> read_labels(const Source& source, const meta::Subgraph& subgraph) {
   for (const meta::Port* port : items(subgraph.outputs())) {
@@ -72,6 +81,7 @@ void read_description(const Source& source, std::span<const std::byte> stored, s
   for (uint32_t i = 0; i < std::min(tensors.size(), items(described.inputs()).size()); ++i) {
     const auto input = std::ranges::find(info.inputs, tensors[i], &TensorInfo::index);
     if (input != info.inputs.end()) read_normalization(*described.inputs()->Get(i), *input);
+    read_sound(*described.inputs()->Get(i), info);
   }
   info.labels = read_labels(source, described);
 }

@@ -5,6 +5,7 @@
 #include <map>
 #include <set>
 
+#include "dunnock/spelling.hpp"
 #include "import/tflite/frame.hpp"
 #include "import/tflite/metadata.hpp"
 
@@ -59,7 +60,11 @@ Port find_tensor(const SubgraphDef& graph, const Ports& outputs, const TensorRef
   const auto& name = std::get<std::string>(ref);
   if (const auto port = std::ranges::find(outputs, name, &Port::name); port != outputs.end()) return *port;
   const auto tensor = std::ranges::find(graph.tensors, name, &TensorDef::name);
-  require<InputError>(tensor != graph.tensors.end(), "there is no tensor named '{}'", name);
+  if (tensor == graph.tensors.end()) {
+    std::vector<std::string> names;
+    for (const TensorDef& other : graph.tensors) names.push_back(other.name);
+    fail<InputError>("there is no tensor named '{}'{}", name, did_you_mean(name, names));
+  }
   return {name, static_cast<int32_t>(tensor - graph.tensors.begin())};
 }
 
@@ -139,16 +144,8 @@ class Survey {
 std::vector<TensorInfo> describe(const SubgraphDef& graph, const Ports& ports) {
   std::vector<TensorInfo> infos;
   Names names;
-  for (const Port& port : ports) {
-    const TensorDef& tensor = graph.tensor(port.tensor);
-    infos.push_back({.name = names.next(port.name),
-                     .dtype = tensor.type.dtype(),
-                     .shape = tensor.signature,
-                     .has_rank = tensor.has_rank,
-                     .default_shape = tensor.type.shape,
-                     .index = port.tensor});
-    if (tensor.type.element.quantized()) infos.back().quantization = *tensor.type.element.quantization();
-  }
+  for (const Port& port : ports)
+    infos.push_back(graph.tensor(port.tensor).describe(names.next(port.name), port.tensor));
   return infos;
 }
 

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "dunnock/file.hpp"
 #include "import/request.hpp"
 
 namespace dunnock::import {
@@ -12,6 +13,7 @@ namespace dunnock::import {
 /// Whether the bytes start as a TFLite or Circle file does.
 bool is_tflite(std::span<const std::byte> bytes);
 std::shared_ptr<const Model> read_tflite(const Request& request);
+FileInfo describe_tflite(const BlobPtr& blob);
 
 /// Whether the bytes start as a zip does.
 bool is_zipped_nnpackage(std::span<const std::byte> bytes);

@@ -6,6 +6,17 @@
 
 namespace dunnock::ir {
 
+void eval::run(const Custom& op, Arrays in, Arrays out) try {
+  const auto lend = [](Arrays arrays) {
+    std::vector<Tensor> tensors;
+    for (const Array& array : arrays) tensors.emplace_back(array.type.dtype(), array.shape(), array.data);
+    return tensors;
+  };
+  (*op.kernel)(lend(in), lend(out));
+} catch (const Error&) {
+  rethrow_within(op.name);
+}
+
 void evaluate(const Op& op, std::span<const Array> operands, std::span<const Array> results) {
   if (std::all_of(results.begin(), results.end(), [](const Array& result) { return result.size() == 0; })) return;
   std::visit(

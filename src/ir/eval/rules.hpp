@@ -27,6 +27,7 @@ void run(const Scatter& op, Arrays in, Arrays out);
 void run(const TopK& op, Arrays in, Arrays out);
 void run(const Fft& op, Arrays in, Arrays out);
 void run(const Suppress& op, Arrays in, Arrays out);
+void run(const Custom& op, Arrays in, Arrays out);
 
 template <class T>
 using Vector = std::pmr::vector<T>;

@@ -148,7 +148,7 @@ def test_python_numbers_must_fit_an_integer_input(numbers):
     ("outputs", "message"),
     [
         ({"sum": read_only(X)}, "'sum' is read-only"),
-        ({"sum": X.tolist()}, "'sum' must be a NumPy array"),
+        ({"sum": X.tolist()}, "'sum' must be a NumPy array or have DLPack"),
         ({"sum": X[:2].copy()}, "'sum'"),
         ({"sum": X.astype(np.int32)}, "'sum'"),
         ({"total": X.copy()}, "no output 'total'"),
@@ -168,3 +168,16 @@ def test_holds_no_references(session):
     with pytest.raises(dunnock.InputError):
         session.run([x, x], {"sum": buffer})
     assert (sys.getrefcount(x), sys.getrefcount(buffer)) == before
+
+
+@pytest.mark.parametrize("columns", [slice(4), slice(0, 8, 2)], ids=["dense", "strided"])
+def test_writes_through_dlpack(session, columns):
+    memory = np.zeros((3, columns.stop), np.float32)
+    buffer = OnlyDLPack(memory[:, columns])
+    assert session.run([X, Y], {"sum": buffer})["sum"] is buffer
+    assert_close(memory[:, columns], X + Y)
+
+
+def test_results_go_out_through_dlpack_without_a_copy(session):
+    result = session.run([X, Y])["sum"]
+    assert np.shares_memory(np.from_dlpack(OnlyDLPack(result)), result)

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "dunnock/extend.hpp"
 #include "import/tflite/frame.hpp"
 
 namespace dunnock::import::tflite {
@@ -24,6 +25,9 @@ class NamedOptions {
 
   std::vector<uint8_t> bytes_;
 };
+
+/// For an operator that the program has registered, as `CustomNode::attributes` describes them.
+std::map<std::string, Attribute> all_options(const Call& op);
 
 /// The first `count` fields of a struct of int32.
 Shape struct_options(const Call& op, size_t count);

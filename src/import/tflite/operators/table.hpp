@@ -44,6 +44,8 @@ Rows spatial_operators();
 
 /// Null if there is none.
 const Row* find_operator(Code code, std::string_view custom);
+/// The same among the custom operators that the program has registered.
+std::shared_ptr<const Row> find_registered(const std::string& name);
 
 /// Applies a fused activation.
 Value activate(Value x, fb::Activation activation);
