@@ -4,7 +4,7 @@ pkg_check_modules(media REQUIRED IMPORTED_TARGET libexif sndfile)
 add_executable(dunnock_cli
   commands/check.cpp commands/inspect.cpp commands/run.cpp commands/timing.cpp
   formats/audio.cpp formats/image.cpp formats/labels.cpp formats/npy.cpp formats/picture.cpp formats/stb_image.c
-  files.cpp inputs.cpp main.cpp terminal.cpp)
+  files.cpp help.cpp inputs.cpp main.cpp terminal.cpp)
 target_include_directories(dunnock_cli PRIVATE .)
 target_link_libraries(dunnock_cli PRIVATE ${DUNNOCK_LIBRARY} PkgConfig::media m)
 foreach(header CLI/CLI.hpp fmt/core.h nlohmann/json.hpp stb/stb_image.h)

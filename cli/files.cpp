@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cctype>
 #include <cerrno>
@@ -11,6 +12,7 @@
 #include <random>
 #include <set>
 
+#include "dunnock/spelling.hpp"
 #include "terminal.hpp"
 
 namespace dunnock::cli {
@@ -32,7 +34,18 @@ bool write_all(const fs::path& path, const char* mode, std::string_view contents
 
 }  // namespace
 
+void require_present(const fs::path& path) {
+  std::error_code error;
+  if (exists(path, error) || error) return;  // Opening it reports any other trouble.
+  std::vector<std::string> names;
+  for (const auto& entry : fs::directory_iterator(path.has_parent_path() ? path.parent_path() : ".", error))
+    names.push_back(entry.path().filename());
+  std::ranges::sort(names);
+  refuse("cannot read {}: {}{}", path.string(), std::strerror(ENOENT), did_you_mean(path.filename().string(), names));
+}
+
 std::string read_file(const fs::path& path) {
+  require_present(path);
   const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::fopen(path.c_str(), "rb"), std::fclose);
   if (!file) report("read", path);
   std::string contents;

@@ -8,6 +8,9 @@
 
 namespace dunnock::cli {
 
+/// Throws if there is nothing at that path, and names a neighbour that may be meant.
+void require_present(const std::filesystem::path& path);
+
 std::string read_file(const std::filesystem::path& path);
 
 /// Replaces whatever has that name, a link included, with a file that appears whole or not at all.

@@ -61,17 +61,26 @@ Tensor raw_input(std::string_view file, const TensorInfo& input) {
   return view.clone();
 }
 
-Tensor read_input(const fs::path& path, const TensorInfo& input, const ImageOptions& image) {
+/// A file goes by its extension, or else by how it starts.
+Prepared prepare(const fs::path& path, const std::string& file, const Session& session, const TensorInfo& input,
+                 const Options& options) {
   const std::string extension = lowercase(path.extension().string());
+  if (extension == ".bin") return {raw_input(file, input)};
+  if (extension == ".npy" || file.starts_with("\x93NUMPY")) return {decode_npy(file)};
+  if (extension == ".wav" || (file.starts_with("RIFF") && file.find("WAVE") == 8))
+    return audio_input(path, input, session.metadata(), options.sound);
+  const bool named_picture = extension == ".jpg" || extension == ".jpeg" || extension == ".png" || extension == ".bmp";
+  if (named_picture || file.starts_with("\xFF\xD8\xFF") || file.starts_with("\x89PNG"))
+    return image_input(file, input, options.image);
+  refuse("an input must be .npy, .bin, .jpg, .jpeg, .png, .bmp or .wav");
+}
+
+Tensor read_input(const fs::path& path, const Session& session, const TensorInfo& input, const Options& options) {
   const std::string file = read_file(path);
   try {
-    if (extension == ".npy") return decode_npy(file);
-    if (extension == ".bin") return raw_input(file, input);
-    if (extension == ".wav") return audio_input(path, input);
-    if (extension == ".jpg" || extension == ".jpeg" || extension == ".png" || extension == ".bmp") {
-      return image_input(file, input, image);
-    }
-    refuse("an input must be .npy, .bin, .jpg, .jpeg, .png, .bmp or .wav");
+    const auto [tensor, steps] = prepare(path, file, session, input, options);
+    if (!steps.empty()) warn(text("{}: {}", path.string(), join(steps)));
+    return tensor;
   } catch (const Error& error) {
     refuse("{}: {}", path.string(), error.what());
   }
@@ -113,7 +122,7 @@ std::vector<Tensor> load_inputs(const Session& session, const Options& options, 
     if (files[i].empty() && missing == Missing::refuse) {
       refuse("input '{}' ({}) has no file: list one, or use -i NAME=FILE", input.name, show_type(input));
     }
-    tensors.push_back(files[i].empty() ? invent_input(input, random) : read_input(files[i], input, options.image));
+    tensors.push_back(files[i].empty() ? invent_input(input, random) : read_input(files[i], session, input, options));
   }
   return tensors;
 }

@@ -13,7 +13,7 @@ enum class Missing : uint8_t {
   invent,  ///< Seeded random numbers; or zeros for plain integers, which may be indices.
 };
 
-/// One tensor for each of the session's inputs.
+/// One tensor for each of the session's inputs. It says what it did to a picture or a sound.
 std::vector<Tensor> load_inputs(const Session& session, const Options& options, Missing missing);
 
 /// The real numbers that a tensor stands for, in float32. A complex number becomes two.

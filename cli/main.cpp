@@ -1,11 +1,16 @@
 // The dunnock command: its options, and its exit status.
 #include <CLI/CLI.hpp>
 #include <charconv>
+#include <clocale>
 #include <cmath>
 #include <cstdio>
 #include <cstring>
 
 #include "commands/commands.hpp"
+#include "dunnock/extend.hpp"
+#include "dunnock/spelling.hpp"
+#include "files.hpp"
+#include "help.hpp"
 #include "terminal.hpp"
 
 namespace dunnock::cli {
@@ -116,13 +121,26 @@ void add_input_options(CLI::App& app, Options& options) {
       ->delimiter(',');
   add_each(app, "--std", "S[,S,S]", "Then divides each pixel, so it is not 0", append_to(image.stdev, false))
       ->delimiter(',');
+  add_number(app, "--rate", options.sound.rate, 1.0, "Resample a sound to this rate (default: the model's, if stated)")
+      ->type_name("HZ");
+  add_number(app, "--sample-scale", options.sound.scale, 1.0,
+             "The value of a sample at full scale, such as 32768 (default: the model's, or 1 for floats)");
 }
 
 CLI::App& add_command(CLI::App& app, const char* name, const char* help, Options& options,
                       void (*action)(const Options&)) {
   CLI::App& command = *app.add_subcommand(name, help);
   command.add_flag("--json", options.json, "Print the result as JSON");
-  command.callback([&options, action] { action(options); });
+  add_each(command, "--plugin", "PATH", "Load a backend from this shared library", [&options](const std::string& path) {
+    options.plugins.emplace_back(path);
+    return true;
+  });
+  command.footer(examples(name));
+  command.callback([&options, action] {
+    for (const std::filesystem::path& path : options.plugins) load_plugin(path);
+    if (!options.model.empty()) require_present(options.model);
+    action(options);
+  });
   return command;
 }
 
@@ -172,12 +190,31 @@ void add_commands(CLI::App& app, Options& options) {
   add_command(app, "devices", "List what can run models, and why anything else cannot", options, list_devices);
 }
 
+/// The first word that was not understood, and what it may have been meant as.
+std::optional<std::string> unknown_word(CLI::App& app) {
+  const Words words = app.remaining(true);
+  if (words.empty()) return {};
+  const bool is_option = words[0].starts_with('-');
+  const bool has_command = !app.get_subcommands().empty();
+  if (has_command && !is_option) return {};
+  const CLI::App& scope = has_command ? *app.get_subcommands()[0] : app;
+  Words known;
+  if (is_option) {
+    for (const CLI::Option* option : scope.get_options()) known.push_back(option->get_name());
+  } else {
+    for (const CLI::App* command : scope.get_subcommands(nullptr)) known.push_back(command->get_name());
+  }
+  const std::string word = words[0].substr(0, words[0].find('='));
+  return text("there is no {} '{}'{}", is_option ? "option" : "command", word, did_you_mean(word, known));
+}
+
 ExitStatus execute(int argc, char** argv) {
   Options options;
   CLI::App app("Runs TFLite, Circle and ONNX models.", "dunnock");
   app.set_version_flag("--version", "dunnock " + version());
   app.require_subcommand(0, 1);
   add_commands(app, options);
+  app.footer(examples());
   try {
     app.parse(argc, argv);
   } catch (const CLI::Success& request) {
@@ -185,7 +222,7 @@ ExitStatus execute(int argc, char** argv) {
     return kDone;
   } catch (const CLI::ParseError& error) {
     const std::string command = app.get_subcommands().empty() ? "" : app.get_subcommands()[0]->get_name() + " ";
-    warn(text("{} (see `dunnock {}--help`)", error.what(), command));
+    warn(text("{} (see `dunnock {}--help`)", unknown_word(app).value_or(error.what()), command));
     return kWrongUsage;
   }
   if (app.get_subcommands().empty()) {
@@ -200,6 +237,7 @@ ExitStatus execute(int argc, char** argv) {
 }  // namespace dunnock::cli
 
 int main(int argc, char** argv) {
+  std::setlocale(LC_CTYPE, "C.UTF-8");  // Names and labels are UTF-8, whatever the user's locale is.
   try {
     return dunnock::cli::execute(argc, argv);
   } catch (const std::exception& error) {

@@ -19,14 +19,21 @@ struct ImageOptions {
   std::vector<float> mean, stdev;  ///< One value, or one for each channel in the model's order.
 };
 
+struct SoundOptions {
+  std::optional<double> rate;   ///< In Hz.
+  std::optional<double> scale;  ///< The value of a sample at full scale.
+};
+
 struct Options {
   std::filesystem::path model;
   SessionOptions session;
+  std::vector<std::filesystem::path> plugins;
   bool json = false;
 
   std::vector<std::filesystem::path> inputs;  ///< For the inputs that are not named, in order.
   std::vector<std::pair<std::string, std::filesystem::path>> named_inputs;
   ImageOptions image;
+  SoundOptions sound;
 
   // run
   std::filesystem::path output_folder, labels;

@@ -3,10 +3,13 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <bit>
 #include <cstdio>
+#include <cstdlib>
+#include <cwchar>
 
 namespace dunnock::cli {
 namespace {
@@ -27,7 +30,14 @@ size_t printable_prefix(std::string_view bytes) {
   return control || overlong || no_character ? 0 : length;
 }
 
-size_t width_of(std::string_view cell) { return cell.size() - std::ranges::count_if(cell, continues); }
+/// In columns, of which a Chinese character takes two and a combining accent none.
+size_t width_of(const std::string& cell) {
+  std::wstring characters(cell.size(), 0);
+  const size_t count = std::mbstowcs(characters.data(), cell.c_str(), cell.size());
+  size_t width = 0;
+  for (const wchar_t character : characters.substr(0, count)) width += std::abs(wcwidth(character));
+  return width;
+}
 
 }  // namespace
 
@@ -45,7 +55,20 @@ std::string printable(std::string_view bytes) {
 
 void print(std::string_view line) { fmt::print("{}\n", printable(line)); }
 void print_json(std::string_view json) { fmt::print("{}\n", json); }
-void warn(std::string_view message) { std::fputs(text("dunnock: {}\n", printable(message)).c_str(), stderr); }
+
+void warn(std::string_view message) {
+  show_progress({}, 0, 0);
+  std::fputs(text("dunnock: {}\n", printable(message)).c_str(), stderr);
+}
+
+void show_progress(std::string_view label, size_t done, size_t total) {
+  constexpr size_t kWidth = 40;
+  if (isatty(STDERR_FILENO) == 0) return;
+  const std::string bar =
+      done >= total ? ""
+                    : text("{} [{:{}}] {}/{}", label, std::string(kWidth * done / total, '#'), kWidth, done, total);
+  std::fputs(("\r\x1b[K" + bar).c_str(), stderr);
+}
 
 void Table::add(std::vector<std::string> cells) {
   for (std::string& cell : cells) cell = printable(cell);
@@ -78,6 +101,8 @@ std::string show_bytes(size_t bytes) {
   if (count < kKiB) return text("{} bytes", bytes);
   return count < kKiB * kKiB ? text("{:.1f} KiB", count / kKiB) : text("{:.1f} MiB", count / kKiB / kKiB);
 }
+
+std::string show_numbers(const std::vector<float>& numbers) { return fmt::format("{:g}", fmt::join(numbers, ",")); }
 
 std::string show_type(const TensorInfo& tensor) {
   std::vector<std::string> dims;

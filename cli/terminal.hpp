@@ -33,6 +33,8 @@ void print(std::string_view line = {});
 void print_json(std::string_view json);
 /// One line on standard error.
 void warn(std::string_view message);
+/// A bar on standard error, if that is a terminal. It is erased once all is done.
+void show_progress(std::string_view label, size_t done, size_t total);
 
 /// Columns that line up.
 class Table {
@@ -49,6 +51,8 @@ class Table {
 
 std::string show_seconds(double seconds);
 std::string show_bytes(size_t bytes);
+/// As "0.5,0.25,1".
+std::string show_numbers(const std::vector<float>& numbers);
 /// As "float32 [batch, 3, ?, ?]".
 std::string show_type(const TensorInfo& tensor);
 /// The first, and how many more there are.

@@ -143,11 +143,16 @@ class Checker {
 }  // namespace
 
 void check(const Options& options) {
+  constexpr size_t kParts = 3;
   const Checker checker(options);
+  show_progress("checking", 0, kParts);
   const std::vector<Distance> outputs = checker.compare(options.session.outputs);
+  show_progress("checking", 1, kParts);
   const bool agrees = std::ranges::all_of(outputs, &Distance::passes);
   std::optional<Divergence> divergence = checker.first_among(0, checker.operators().size());
+  show_progress("checking", 2, kParts);
   if (!divergence && !agrees) divergence = checker.first_fused();
+  show_progress("checking", kParts, kParts);
   const OperatorInfo* op = divergence ? &checker.operators()[divergence->position] : nullptr;
 
   if (options.json) {

@@ -10,12 +10,6 @@
 namespace dunnock::cli {
 namespace {
 
-std::string show_numbers(const std::vector<float>& numbers) {
-  std::string out;
-  for (const float number : numbers) out += text("{}{:g}", out.empty() ? "" : ",", number);
-  return out;
-}
-
 void show_tensors(const char* title, const std::vector<TensorInfo>& tensors) {
   print(title);
   Table table("lll");

@@ -151,7 +151,6 @@ Json describe(const Result& result) {
 
 void run(const Options& options) {
   Session session(options.model, options.session);
-  const std::vector<std::string> labels = options.labels.empty() ? session.labels() : read_labels(options.labels);
   const std::vector<Tensor> outputs = session.run(load_inputs(session, options, Missing::refuse));
 
   std::vector<Result> results;
@@ -159,6 +158,8 @@ void run(const Options& options) {
   for (size_t i = 0; i < outputs.size(); ++i) {
     results.push_back({session.outputs()[i], outputs[i], real_values(outputs[i], session.outputs()[i])});
   }
+  const auto fits = [&](size_t count) { return std::ranges::count(results, count, &Result::classes) > 0; };
+  const std::vector<std::string> labels = options.labels.empty() ? session.labels() : read_labels(options.labels, fits);
   rank_all(results, labels, options);
   if (!options.output_folder.empty()) save_all(results, options.output_folder);
 

@@ -18,6 +18,8 @@ namespace {
 constexpr size_t kMostRuns = 100'000;
 /// The share of the time that goes to warming caches and clocks.
 constexpr double kWarmUp = 0.1;
+/// The seconds between two drawings of the progress bar. Work that ends sooner shows none.
+constexpr double kRedraw = 0.25;
 
 class Stopwatch {
  public:
@@ -33,9 +35,15 @@ template <class Work>
 void repeat(std::optional<size_t> runs, double seconds, const Work& work) {
   const Stopwatch watch;
   size_t done = 0;
-  do {
+  for (double share = 0, next_draw = kRedraw; share < 1;) {
     work();
-  } while (++done < runs.value_or(kMostRuns) && (runs || watch.seconds() < seconds));
+    const double elapsed = watch.seconds();
+    share = static_cast<double>(++done) / static_cast<double>(runs.value_or(kMostRuns));
+    if (!runs) share = elapsed < seconds ? std::max(share, elapsed / seconds) : 1;
+    if (elapsed < next_draw && (share < 1 || next_draw == kRedraw)) continue;
+    show_progress("running", static_cast<size_t>(100 * share), 100);
+    next_draw = elapsed + kRedraw;
+  }
 }
 
 /// By nearest rank.

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "formats/media.hpp"
@@ -59,6 +60,7 @@ Picture fit_picture(const Picture& picture, int64_t height, int64_t width, Fit f
 struct Scaling {
   std::vector<float> mean, stdev;
   bool real = true;
+  std::string summary{};
 };
 
 std::vector<float> per_channel(std::vector<float> values, int channels, float otherwise, const char* option) {
@@ -74,7 +76,8 @@ Scaling scaling_of(const TensorInfo& input, int channels, const ImageOptions& op
   const bool takes_pixels = size_of(input.dtype) == 1 || (!is_float && !input.quantization);
   if (takes_pixels && !asked) {
     const auto count = static_cast<size_t>(channels);
-    return {std::vector(count, input.dtype == DType::i8 ? 128.0F : 0.0F), std::vector(count, 1.0F), false};
+    return {std::vector(count, input.dtype == DType::i8 ? 128.0F : 0.0F), std::vector(count, 1.0F), false,
+            input.dtype == DType::i8 ? "pixels less 128" : "pixels as they are"};
   }
   if (!asked && input.mean.empty() && input.stdev.empty()) {
     refuse(
@@ -82,16 +85,20 @@ Scaling scaling_of(const TensorInfo& input, int channels, const ImageOptions& op
         "0 and 255 for [0, 1], 127.5 and 127.5 for [-1, 1], or 0 and 1 for the pixels as they are",
         input.name, to_string(input.dtype));
   }
-  return {per_channel(options.mean.empty() ? input.mean : options.mean, channels, 0, "--mean"),
-          per_channel(options.stdev.empty() ? input.stdev : options.stdev, channels, 1, "--std")};
+  const std::vector<float>& mean = options.mean.empty() ? input.mean : options.mean;
+  const std::vector<float>& stdev = options.stdev.empty() ? input.stdev : options.stdev;
+  return {per_channel(mean, channels, 0, "--mean"), per_channel(stdev, channels, 1, "--std"), true,
+          text("(pixel - {}) / {}{}", mean.empty() ? "0" : show_numbers(mean),
+               stdev.empty() ? "1" : show_numbers(stdev), asked ? "" : " by the model's metadata")};
 }
 
 }  // namespace
 
-Tensor image_input(std::string_view file, const TensorInfo& input, const ImageOptions& options) {
+Prepared image_input(std::string_view file, const TensorInfo& input, const ImageOptions& options) {
   const Layout layout = layout_of(input);
   const Scaling scaling = scaling_of(input, layout.channels, options);
-  const Picture original = decode_picture(file, layout.channels);
+  std::vector<std::string> steps;
+  const Picture original = decode_picture(file, layout.channels, steps);
 
   Shape shape = input.shape;
   int64_t& height = shape[layout.height_axis];
@@ -115,7 +122,15 @@ Tensor image_input(std::string_view file, const TensorInfo& input, const ImageOp
       out[layout.planar ? c * area + i : i * channels + c] = (pixel - scaling.mean[c]) / scaling.stdev[c];
     }
   }
-  return from_float(reals, input.dtype, scaling.real && input.quantization ? &*input.quantization : nullptr);
+  if (height != original.height || width != original.width) {
+    constexpr std::array kFitted{"stretched", "scaled and cropped", "letterboxed"};
+    steps.push_back(text("{} to {} x {}", kFitted.at(static_cast<size_t>(options.fit)), width, height));
+  }
+  const char* colours = !options.bgr || channels == 1 ? colours_of(layout.channels) : channels == 3 ? "BGR" : "BGRA";
+  steps.push_back(text("as {} {}{}", to_string(input.dtype), colours, layout.planar && channels > 1 ? " planes" : ""));
+  steps.push_back(scaling.summary);
+  const Quantization* quantization = scaling.real && input.quantization ? &*input.quantization : nullptr;
+  return {from_float(reals, input.dtype, quantization), std::move(steps)};
 }
 
 }  // namespace dunnock::cli

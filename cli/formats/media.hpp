@@ -8,10 +8,16 @@
 
 namespace dunnock::cli {
 
-/// A picture, resized, laid out and normalised for `input`. A height or width that is left open takes the picture's.
-Tensor image_input(std::string_view file, const TensorInfo& input, const ImageOptions& options);
+struct Prepared {
+  Tensor tensor;
+  std::vector<std::string> steps{};  ///< What the file was, and then what was done to it.
+};
 
-/// A sound's samples, mixed to one channel, in [-1, 1] or as 16-bit integers. It warns if it cuts or pads them.
-Tensor audio_input(const std::filesystem::path& path, const TensorInfo& input);
+/// A picture, resized, laid out and normalised for `input`. A height or width that is left open takes the picture's.
+Prepared image_input(std::string_view file, const TensorInfo& input, const ImageOptions& options);
+
+/// A sound, with the channels, rate, length and scale that `input` takes, by the options or else the model's metadata.
+Prepared audio_input(const std::filesystem::path& path, const TensorInfo& input,
+                     const std::map<std::string, std::string>& metadata, const SoundOptions& options);
 
 }  // namespace dunnock::cli

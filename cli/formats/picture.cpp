@@ -4,6 +4,7 @@
 #include <stb/stb_image.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <memory>
 #include <numeric>
@@ -96,7 +97,9 @@ Picture resample_transposed(const Picture& source, double part_width, int64_t wi
 
 }  // namespace
 
-Picture decode_picture(std::string_view file, int channels) {
+const char* colours_of(int channels) { return std::array{"grey", "grey and alpha", "RGB", "RGBA"}.at(channels - 1); }
+
+Picture decode_picture(std::string_view file, int channels, std::vector<std::string>& steps) {
   constexpr stbi_io_callbacks kCallbacks{Source::read, Source::skip, Source::ended};
   Source source{file};
   int width = 0, height = 0, stored_channels = 0;
@@ -107,6 +110,8 @@ Picture decode_picture(std::string_view file, int channels) {
   if (width <= 0 || height <= 0) refuse("it has no pixels");
 
   const int orientation = orientation_of(file);
+  steps.push_back(text("{} x {} {}", width, height, colours_of(stored_channels)));
+  if (orientation != 1) steps.emplace_back("turned upright");
   const bool transposed = orientation >= 5;
   const bool mirrored = orientation == 2 || orientation == 3 || orientation == 7 || orientation == 8;
   const bool flipped = orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -18,8 +19,11 @@ struct Picture {
   const uint8_t* at(int64_t y, int64_t x) const { return pixels.data() + (y * width + x) * channels; }
 };
 
-/// Decodes a JPEG, PNG or BMP, and turns it upright as its EXIF data says.
-Picture decode_picture(std::string_view file, int channels);
+/// Decodes a JPEG, PNG or BMP, and turns it upright as its EXIF data says. It adds what it did to `steps`.
+Picture decode_picture(std::string_view file, int channels, std::vector<std::string>& steps);
+
+/// As "RGB".
+const char* colours_of(int channels);
 
 /// The middle `part_height` by `part_width` pixels of a picture, at a new size. The filter is bilinear, and widens when
 /// it shrinks so that fine detail does not alias.

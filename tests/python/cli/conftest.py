@@ -30,10 +30,11 @@ class Command:
         return json.loads(self(*arguments, "--json", status=status).stdout)
 
     def refusal(self, *arguments, status=1):
-        """The one line that says why it failed."""
+        """The line that says why it failed. Only notes on its inputs may come before."""
         result = self(*arguments, status=status)
         assert result.stdout == ""
-        (line,) = result.stderr.splitlines()
+        *notes, line = result.stderr.splitlines()
+        assert all(", as " in note for note in notes)
         assert line.startswith("dunnock: ")
         return line
 

@@ -1,6 +1,7 @@
 """What the command makes of each kind of input file."""
 
 import io
+import struct
 import wave
 from pathlib import Path
 
@@ -161,6 +162,48 @@ def test_a_sound_that_does_not_fit_is_reported(cli, length, rate, warning):
     fed = cli.fed("i2", (length,), write_wav(SAMPLES[:, :1], rate))
     assert_close(fed, np.pad(SAMPLES[:, 0], (0, 30))[:length])
     assert warning in cli("run", "echo.onnx", "sound.wav").stderr
+
+
+def tones(rate, *frequencies):
+    time = np.arange(rate // 10) / rate
+    return np.stack([0.5 * np.sin(2 * np.pi * frequency * time) for frequency in frequencies], 1)
+
+
+@pytest.mark.parametrize(("rate", "other"), [(44100, 11000), (8000, 0)])
+def test_a_sound_is_resampled_without_aliases(cli, rate, other):
+    fed = cli.fed("f4", ("t",), write_wav(np.int16(tones(rate, 1000, other) * 32767), rate), "--rate", 16000)
+    assert fed.shape == (1600,)
+    assert np.abs(fed - tones(16000, 1000)[:, 0] / 2)[100:-100].max() < 2e-4
+
+
+def test_a_sound_is_scaled_as_asked_and_may_stay_stereo(cli):
+    assert_close(cli.fed("f4", (1, "t", 2), write_wav(SAMPLES), "--sample-scale", 32768), np.float32(SAMPLES[None]))
+    assert_close(cli.fed("i2", (2, 100), "sound.wav"), np.int16(SAMPLES.T))
+
+
+def test_a_float_wav(cli):
+    samples = np.float32(SAMPLES / 32768)
+    form = struct.pack("<4sIHHIIHH4sI", b"fmt ", 16, 3, 2, 16000, 128000, 8, 32, b"data", samples.nbytes)
+    Path("sound.wav").write_bytes(
+        struct.pack("<4sI4s", b"RIFF", 36 + samples.nbytes, b"WAVE") + form + samples.tobytes()
+    )
+    assert_close(cli.fed("f4", (100, 2), "sound.wav"), samples)
+
+
+def test_the_rate_that_a_model_states_is_used_and_a_mismatch_named(cli, data):
+    with wave.open(str(data / "inputs" / "yes_1000ms.wav")) as sound:
+        samples = np.frombuffer(sound.readframes(sound.getnframes()), np.int16)
+    arguments = ("run", data / "models" / "yamnet.tflite", write_wav(samples.repeat(3)[:, None], 48000))
+    result = cli(*arguments)
+    assert "at 48000 Hz, resampled to the model's 16000 Hz" in result.stderr
+    assert result.stdout.splitlines()[1].endswith("Speech")
+    assert "--rate is 8000, but the model states 16000" in cli(*arguments, "--rate", 8000).stderr
+
+
+def test_it_says_what_it_did_to_a_picture(cli, picture):
+    model = cli.echo_model("f4", (1, 3, 8, 10))
+    said = cli("run", model, picture, "--fit", "letterbox", "--bgr", "--mean", "1,2,3", "--std", 255).stderr
+    assert said.endswith(": 40 x 30 RGB, letterboxed to 10 x 8, as float32 BGR planes, (pixel - 1,2,3) / 255\n")
 
 
 def test_a_sound_is_not_features(cli):

@@ -16,7 +16,8 @@ def scores(cli):
 def test_the_demo_sees_a_sneaker(cli, demo, root):
     result = cli("run", *demo, "--top", "3", "--labels", root / "demo" / "labels.txt")
     _, best, *others = result.stdout.splitlines()
-    assert (best.split()[0], best.split()[2], len(others), result.stderr) == ("7", "sneaker", 2, "")
+    assert (best.split()[0], best.split()[2], len(others)) == ("7", "sneaker", 2)
+    assert result.stderr == f"dunnock: {demo[1]}: 28 x 28 grey, as uint8 grey, pixels as they are\n"
 
 
 @pytest.mark.parametrize("model", ["mobilenet_v2_int8.tflite", "mobilenet_v2_uint8.tflite"])
@@ -81,11 +82,46 @@ def test_labels_as_editors_save_them(cli, scores, contents):
 
 @pytest.mark.parametrize(
     ("contents", "cause"),
-    [(b"a\nb\nc\n", "3 labels, but output 'y' has 4"), (b"\n", "no labels"), ("a\nb\nc\nd".encode("utf-16"), "UTF-8")],
+    [
+        (b"a\nb\nc\n", "3 labels, but output 'y' has 4"),
+        (b"\n", "no labels"),
+        ("a\nb\nc\nd".encode("utf-16"), "UTF-8"),
+        ("a\nb\nc\né".encode("cp1252"), "UTF-8"),
+        (b"0 a\n4 b", "5 labels"),
+    ],
 )
 def test_wrong_labels_are_reported(cli, scores, contents, cause):
     Path("labels.txt").write_bytes(contents)
     assert cause in cli.refusal("run", *scores, "--labels", "labels.txt")
+
+
+@pytest.mark.parametrize(
+    ("contents", "expected"),
+    [
+        ("0  ant\n1  bee\n2  cat\n3  dog", ["cat", "ant", "dog", "bee"]),
+        ("\ufeff3: dog\r\n0: ant\r\n\r\n2: 2 cats\r\n", ["2 cats", "ant", "dog", ""]),
+        ("1,bee\n2,cat\n3\tdog", ["cat", "", "dog", "bee"]),
+        ("1 star\n2 stars\n3 stars\n4 stars", ["3 stars", "1 star", "4 stars", "2 stars"]),
+        ("0 km/h\n30 km/h\n50 km/h\n80 km/h", ["50 km/h", "0 km/h", "80 km/h", "30 km/h"]),
+        ("0\n1\n2\n3", ["2", "0", "3", "1"]),
+    ],
+)
+def test_a_number_before_a_label_is_an_index_only_if_it_can_be(cli, scores, contents, expected):
+    Path("labels.txt").write_bytes(contents.encode())
+    top = cli.json("run", *scores, "--labels", "labels.txt")["outputs"][0]["top"]
+    assert [entry["label"] for entry in top] == expected
+
+
+def test_paths_may_have_spaces_and_accents(cli, demo, root):
+    folder = Path("mes données")
+    folder.mkdir()
+    for source, name in [(demo[0], "modèle 1"), (demo[1], "a=b, été"), (root / "demo" / "labels.txt", "名前.txt")]:
+        (folder / name).write_bytes(source.read_bytes())
+    shown = cli.json(
+        "run", folder / "modèle 1", folder / "a=b, été", "--labels", folder / "名前.txt", "-o", folder / "à"
+    )
+    assert shown["outputs"][0]["top"][0]["label"] == "sneaker"
+    assert (folder / "à" / "scores.npy").is_file()
 
 
 def test_output_files_stay_in_their_folder_and_apart(cli, scores):
