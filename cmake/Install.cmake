@@ -9,7 +9,11 @@ endif()
 include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
 
-install(TARGETS dunnock EXPORT dunnock INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+# What a plug-in builds against: the headers alone.
+add_library(dunnock_headers INTERFACE)
+set_target_properties(dunnock_headers PROPERTIES EXPORT_NAME plugin)
+
+install(TARGETS dunnock dunnock_headers EXPORT dunnock INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY include/dunnock TYPE INCLUDE)
 
 if(DUNNOCK_BUILD_CLI)
@@ -36,3 +40,27 @@ Libs: -L${libdir} -ldunnock
 Cflags: -I${includedir}
 ]])
 install(FILES ${PROJECT_BINARY_DIR}/dunnock.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+
+if(NOT PROJECT_IS_TOP_LEVEL)
+  return()
+endif()
+
+install(FILES LICENSE TYPE DOC RENAME copyright)
+install(DIRECTORY docs examples TYPE DOC PATTERN __pycache__ EXCLUDE)
+
+# The Debian package. Its dependencies are spelled out, because dpkg-shlibdeps cannot find a cross build's.
+execute_process(COMMAND ${CMAKE_CXX_COMPILER} -dumpmachine OUTPUT_VARIABLE machine OUTPUT_STRIP_TRAILING_WHITESPACE)
+execute_process(COMMAND dpkg-architecture -t${machine} -qDEB_HOST_ARCH
+  OUTPUT_VARIABLE CPACK_DEBIAN_PACKAGE_ARCHITECTURE OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+execute_process(COMMAND getconf GNU_LIBC_VERSION OUTPUT_VARIABLE libc ERROR_QUIET)
+string(REGEX MATCH "[0-9.]+" libc "${libc}")
+set(CPACK_DEBIAN_PACKAGE_DEPENDS "libc6 (>= ${libc}), libstdc++6 (>= 12), libminizip1, libexif12, libsndfile1")
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS opencl-icd)
+set(CPACK_DEBIAN_PACKAGE_SECTION science)
+set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_PACKAGE_CONTACT "The Dunnock project")
+set(CPACK_PACKAGE_DESCRIPTION "The dunnock command, the shared library, and its C and C++ headers.")
+set(CPACK_GENERATOR DEB)
+set(CPACK_STRIP_FILES ON)
+include(CPack)
