@@ -10,6 +10,10 @@ namespace {
 
 constexpr int64_t kTilePixels = 16;
 constexpr int64_t kTileBytes = 64;
+/// Vectors are quicker for lines that are shorter than this.
+constexpr int64_t kLeastWidth = 6;
+/// Of the next panel, at each step.
+constexpr int kFetchedLines = 8;
 
 /// Tiles 0 to 3 are sums, 4 and 5 are data, and 6 and 7 are weights.
 struct alignas(kTileBytes) TileConfiguration {
@@ -28,19 +32,61 @@ inline void configure_tiles() {
     asm volatile("ldtilecfg %0" : : "m"(kWanted));
 }
 
-/// Sixteen evenly spaced pixels, of which `count` are wanted.
+/// Sixteen evenly spaced pixels. They may cross the ends of lines, and so take in padding, whose sums are dropped.
 struct PixelRun {
   const std::byte* data;
-  int64_t first, count;
-  int64_t skipped;  ///< Rows of the tile before the first one that is wanted.
+  int64_t line, column;  ///< Of the first that is wanted.
+  int64_t first, end;    ///< The rows of the tile from that one on.
+};
+
+/// The sums of one or two runs. They are stored a few at a time, while the tiles multiply the next.
+class Sums {
+ public:
+  /// Lines are `pitch` pixels apart in the runs, and the first `width` of them count.
+  DUNNOCK_INLINE Sums(const GemmCall& call, int64_t width, int64_t pitch) : call_(call), width_(width), pitch_(pitch) {}
+
+  /// Stores up to this many pixels.
+  DUNNOCK_INLINE void store(int64_t pixels) {
+    while (pixels > 0 && stored < count) {
+      PixelRun& run = runs[stored];
+      const bool wanted = run.column < width_;
+      const int64_t some =
+          least(run.end - run.first, wanted ? least(width_ - run.column, pixels) : pitch_ - run.column);
+      if (wanted) store_some(vectors[stored] + run.first * kPanelVectors, run.line * width_ + run.column, some);
+      pixels -= wanted ? some : 0;
+      run.line += (run.column += some) == pitch_ ? 1 : 0;
+      if (run.column == pitch_) run.column = 0;
+      if ((run.first += some) == run.end) ++stored;
+    }
+  }
+
+  I vectors[2][kTilePixels * kPanelVectors];
+  PixelRun runs[2];
+  int count = 0, stored = 0;
+
+ private:
+  DUNNOCK_INLINE void store_some(I* sums, int64_t pixel, int64_t pixels) const {
+    const int64_t used = (call_.channels + kLanes - 1) / kLanes;
+    for (int64_t row = 0; row < pixels && call_.pixel_terms != nullptr; ++row) {
+      for (int64_t v = 0; v < used; ++v) sums[row * kPanelVectors + v] += splat(call_.pixel_terms[pixel + row]);
+    }
+    store_pixels(
+        sums, pixels,
+        target_of(*call_.stage, call_, call_.panel, used * kVectorBytes, pixel, call_.first_channel, call_.channels));
+  }
+
+  const GemmCall& call_;
+  int64_t width_, pitch_;
 };
 
 /// The sums of one or two runs for one or two vectors of channels, from `vector` on.
 template <bool kTwoRuns, bool kTwoVectors>
-void multiply_tiles(const GemmCall& call, const PixelRun (&runs)[2], int64_t vector,
-                    I (&sums)[2][kTilePixels * kPanelVectors]) {
+void multiply_tiles(const GemmCall& call, int64_t vector, Sums& sums, Sums& earlier, Fetcher& fetcher) {
   constexpr int64_t kSumsStep = kPanelVectors * kVectorBytes;
+  constexpr int64_t kStoredEachStep = 8;
   const int64_t panel_step = (call.channels + kLanes - 1) / kLanes * kVectorBytes;
+  const int64_t pixel_step = call.pixel_step;
+  const std::byte* const data[2] = {sums.runs[0].data, sums.runs[kTwoRuns ? 1 : 0].data};
   const std::byte* weights = call.panel + vector * kVectorBytes;
   _tile_loadd(0, weights, 0);  // the bias, in every row
   if (kTwoVectors) _tile_loadd(1, weights + kVectorBytes, 0);
@@ -50,61 +96,70 @@ void multiply_tiles(const GemmCall& call, const PixelRun (&runs)[2], int64_t vec
   for (int64_t segment = 0; segment < call.segment_count; ++segment) {
     for (int64_t k = call.segments[segment], end = k + call.segment_bytes; k < end;
          k += kTileBytes, weights += kLanes * panel_step) {
-      _tile_loadd(4, runs[0].data + k, call.pixel_step);
+      _tile_loadd(4, data[0] + k, pixel_step);
       _tile_loadd(6, weights, panel_step);
       _tile_dpbusd(0, 4, 6);
       if (kTwoVectors) _tile_loadd(7, weights + kVectorBytes, panel_step);
       if (kTwoVectors) _tile_dpbusd(1, 4, 7);
-      if (kTwoRuns) _tile_loadd(5, runs[1].data + k, call.pixel_step);
+      if (kTwoRuns) _tile_loadd(5, data[1] + k, pixel_step);
       if (kTwoRuns) _tile_dpbusd(2, 5, 6);
       if (kTwoRuns && kTwoVectors) _tile_dpbusd(3, 5, 7);
+      if (fetcher.step > 0) fetcher.fetch<kFetchedLines>();
+      earlier.store(kStoredEachStep);
     }
   }
-  _tile_stored(0, sums[0] + vector, kSumsStep);
-  if (kTwoVectors) _tile_stored(1, sums[0] + vector + 1, kSumsStep);
-  if (kTwoRuns) _tile_stored(2, sums[1] + vector, kSumsStep);
-  if (kTwoRuns && kTwoVectors) _tile_stored(3, sums[1] + vector + 1, kSumsStep);
-  asm volatile("" : : "r"(sums) : "memory");  // the intrinsics do not say what memory they touch
+  _tile_stored(0, sums.vectors[0] + vector, kSumsStep);
+  if (kTwoVectors) _tile_stored(1, sums.vectors[0] + vector + 1, kSumsStep);
+  if (kTwoRuns) _tile_stored(2, sums.vectors[1] + vector, kSumsStep);
+  if (kTwoRuns && kTwoVectors) _tile_stored(3, sums.vectors[1] + vector + 1, kSumsStep);
+  asm volatile("" : : "r"(sums.vectors) : "memory");  // the intrinsics do not say what memory they touch
 }
 
-inline void multiply_runs(const GemmCall& call, const PixelRun (&runs)[2], int count) {
-  const int64_t vectors = (call.channels + kLanes - 1) / kLanes;
-  I sums[2][kTilePixels * kPanelVectors];
-  for (int64_t vector = 0; vector < vectors; vector += 2) {
-    const bool two = vector + 1 < vectors;
-    (count == 2 ? (two ? multiply_tiles<true, true> : multiply_tiles<true, false>)
-                : (two ? multiply_tiles<false, true> : multiply_tiles<false, false>))(call, runs, vector, sums);
+inline void multiply_runs(const GemmCall& call, Sums& sums, Sums& earlier, Fetcher& fetcher) {
+  for (int64_t vector = 0; vector * kLanes < call.channels; vector += 2) {
+    const bool two = (vector + 1) * kLanes < call.channels;
+    (sums.count == 2
+         ? (two ? multiply_tiles<true, true> : multiply_tiles<true, false>)
+         : (two ? multiply_tiles<false, true> : multiply_tiles<false, false>))(call, vector, sums, earlier, fetcher);
   }
-  for (int i = 0; i < count; ++i) {
-    const PixelRun& run = runs[i];
-    I* const wanted = sums[i] + run.skipped * kPanelVectors;
-    for (int64_t row = 0; row < run.count && call.pixel_terms != nullptr; ++row) {
-      for (int64_t v = 0; v < vectors; ++v) wanted[row * kPanelVectors + v] += splat(call.pixel_terms[run.first + row]);
-    }
-    store_pixels(
-        wanted, run.count,
-        target_of(*call.stage, call, call.panel, vectors * kVectorBytes, run.first, call.first_channel, call.channels));
-  }
+  earlier.store(INT64_MAX);
+  earlier.count = earlier.stored = 0;
 }
 
 inline void gemm_on_tiles(const GemmCall& call) {
-  const int64_t line = least(call.width, call.pixels);
-  const bool fills_tiles = line >= kTilePixels || (call.spare_pixels >= kTilePixels && line >= 6);
-  if (call.segment_bytes % kTileBytes != 0 || !fills_tiles) return gemm<Arithmetic::bytes>(call);
+  const int64_t width = least(call.width, call.pixels);
+  const bool has_spare = call.spare_pixels >= kTilePixels;
+  if (call.segment_bytes % kTileBytes != 0 || call.fold > 1 || width < (has_spare ? kLeastWidth : kTilePixels))
+    return gemm<Arithmetic::bytes>(call);
   configure_tiles();
-  PixelRun runs[2];
-  int count = 0;
-  for (int64_t start = 0; start < call.pixels; start += line) {
-    const std::byte* data = call.data + start / line * call.line_step;
-    for (int64_t x = 0; x < line; x += kTilePixels) {
-      const int64_t from = most(least(x, line - kTilePixels), 0);  // a last run reaches back to be whole
-      runs[count++] = {data + from * call.pixel_step, start + x, least(kTilePixels, line - x), x - from};
-      if (count < 2) continue;
-      multiply_runs(call, runs, count);
-      count = 0;
+  // Short lines are joined, with what lies between them, if that makes fewer runs.
+  const int64_t lines = call.pixels / width;
+  const auto runs_in = [](int64_t pixels) { return (pixels + kTilePixels - 1) / kTilePixels; };
+  const int64_t apart = call.line_step / call.pixel_step;
+  const bool joins = has_spare && call.line_step % call.pixel_step == 0 && apart >= width &&
+                     runs_in((lines - 1) * apart + width) < lines * runs_in(width);
+  const int64_t pitch = joins ? apart : width;
+  const int64_t length = joins ? (lines - 1) * pitch + width : width;
+
+  const int64_t panel_bytes = (call.channels + kLanes - 1) / kLanes * kLanes *
+                              (kHeadArrays * kLaneBytes + call.segment_count * call.segment_bytes);
+  Fetcher fetcher{reinterpret_cast<uintptr_t>(call.panel) + panel_bytes};
+  const uintptr_t fetched = fetcher.upcoming + panel_bytes;
+  Sums both[2] = {{call, width, pitch}, {call, width, pitch}};
+  int turn = 0;
+  for (int64_t line = 0; line < (joins ? 1 : lines); ++line) {
+    for (int64_t x = 0; x < length; x += kTilePixels) {
+      const int64_t from = most(least(x, length - kTilePixels), 0);  // a last run reaches back to be whole
+      const auto crossed = joins ? static_cast<uint32_t>(x) / static_cast<uint32_t>(pitch) : 0;
+      Sums& sums = both[turn];
+      sums.runs[sums.count++] = {call.data + line * call.line_step + from * call.pixel_step, line + crossed,
+                                 x - crossed * pitch, x - from, least(kTilePixels, length - from)};
+      fetcher.step = call.fetch_next && fetcher.upcoming < fetched ? kFetchedLines * kCacheLine : 0;
+      if (sums.count == 2) multiply_runs(call, sums, both[turn ^= 1], fetcher);
     }
   }
-  if (count > 0) multiply_runs(call, runs, count);
+  if (Sums& last = both[turn]; last.count > 0) multiply_runs(call, last, both[turn ^= 1], fetcher);
+  both[turn ^ 1].store(INT64_MAX);
 }
 
 }  // namespace
