@@ -1,5 +1,5 @@
 dunnock_layer(base SOURCES
-  blob.cpp digest.cpp function.cpp numbers.cpp pages.cpp portable_math.cpp spelling.cpp strided.cpp tensor.cpp
+  blob.cpp cores.cpp digest.cpp function.cpp numbers.cpp pages.cpp portable_math.cpp spelling.cpp strided.cpp tensor.cpp
   text.cpp thread_pool.cpp window.cpp)
 dunnock_use_headers(dunnock_base fmt/core.h)
 dunnock_use_headers(dunnock_base xxhash.h)

@@ -9,7 +9,7 @@
 #include <chrono>
 #include <csignal>
 #include <cstdint>
-#include <fstream>
+
 #include <system_error>
 #include <thread>
 
@@ -32,6 +32,25 @@ void spin(int& spins) {
   processor::pause();
 }
 
+/// As they were when threads were first needed. It is never destroyed, because workers outlive `main`.
+const std::vector<Core>& first_cores() {
+  static const auto* const cores = new std::vector<Core>(usable_cores());
+  return *cores;
+}
+
+/// Keeps this thread on the kind of core that is in a place of the list, and returns the first place of that kind.
+int settle_on_kind(size_t place) {
+  const std::vector<Core>& cores = first_cores();
+  if (place >= cores.size() || cores.back().speed == 1) return 0;
+  cpu_set_t kind;
+  CPU_ZERO(&kind);
+  for (const Core& core : cores) {
+    if (core.speed == cores[place].speed) CPU_SET(core.id, &kind);
+  }
+  sched_setaffinity(0, sizeof kind, &kind);
+  return static_cast<int>(std::ranges::find(cores, cores[place].speed, &Core::speed) - cores.begin());
+}
+
 /// One run of a job.
 class Run {
  public:
@@ -39,14 +58,15 @@ class Run {
     for (int thread = 0; thread < threads; ++thread) claims_[thread].phases.store(0, std::memory_order_relaxed);
   }
 
-  void work(int thread) {
+  /// It takes none of the tasks before `first_task` from others.
+  void work(int thread, int first_task = 0) {
     const processor::FlushDenormals flush;
     for (size_t phase = 0; phase < phases_.size(); ++phase) {
       const int tasks = phases_[phase];
       if (thread < tasks) try_task(phase, thread);
       for (int spins = 0; phases_done_.load(std::memory_order_acquire) <= phase; spin(spins)) {
         if (spins < kSpinsBeforeStealing && !behind_.load(std::memory_order_relaxed)) continue;
-        for (int task = 0; task < tasks && spins <= kSpinsBeforeStealing; ++task) try_task(phase, task);
+        for (int task = first_task; task < tasks && spins <= kSpinsBeforeStealing; ++task) try_task(phase, task);
       }
     }
   }
@@ -86,10 +106,10 @@ class Run {
 
 class alignas(kCacheLine) Worker {
  public:
-  /// False if another caller has it, or it cannot be started.
-  bool offer(Run& run, int thread) {
+  /// False if another caller has it, or it cannot be started. `place` is always the same.
+  bool offer(Run& run, int thread, size_t place) {
     if (taken_.exchange(true, std::memory_order_acquire)) return false;
-    if (!started_ && !start()) {
+    if (!started_ && !start(place)) {
       taken_.store(false, std::memory_order_release);
       return false;
     }
@@ -117,13 +137,13 @@ class alignas(kCacheLine) Worker {
  private:
   enum : int { kIdle, kAsleep, kOffered, kWorking };
 
-  bool start() {
+  bool start(size_t place) {
     sigset_t all;  // signals are for the program's own threads
     sigset_t before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
     try {
-      std::thread([this] { serve(); }).detach();
+      std::thread([this, place] { serve(settle_on_kind(place)); }).detach();
       started_ = true;
     } catch (const std::system_error&) {
       started_ = false;  // the callers do the work themselves
@@ -132,7 +152,7 @@ class alignas(kCacheLine) Worker {
     return started_;
   }
 
-  [[noreturn]] void serve() {
+  [[noreturn]] void serve(int first_task) {
     using Clock = std::chrono::steady_clock;
     for (;;) {
       const Clock::time_point bedtime = Clock::now() + kIdleSpin;
@@ -142,7 +162,7 @@ class alignas(kCacheLine) Worker {
         break;
       }
       if (int offered = kOffered; state_.compare_exchange_strong(offered, kWorking)) {
-        run_->work(thread_);
+        run_->work(thread_, first_task);
         state_.store(kIdle, std::memory_order_release);
       }
     }
@@ -160,30 +180,17 @@ std::array<Worker, kMostThreads - 1> workers;
 
 }  // namespace
 
-int available_cores() {
-  cpu_set_t allowed;
-  int cores = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : kMostThreads;
-  int64_t quota = 0;
-  int64_t period = 0;
-  if (!(std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period)) {
-    std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_quota_us") >> quota;
-    std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_period_us") >> period;
-  }
-  if (quota > 0 && period > 0) cores = static_cast<int>(std::min<int64_t>(cores, quota / period));
-  return std::clamp(cores, 1, kMostThreads);
-}
-
 void run_job(const Job& job, int threads) {
   [[maybe_unused]] static const int registered = pthread_atfork(nullptr, nullptr, [] {
     for (Worker& worker : workers) worker.forget();
   });
-  static const int cores = available_cores();
+  const auto cores = static_cast<int>(first_cores().size());
   Run run(job, threads);
   std::array<Worker*, kMostThreads> team;
   int size = 1;
   // Callers share the workers that one of them would use, so that together they do not run more threads than cores.
   for (Worker& worker : std::span(workers).first(std::max(threads, cores) - 1)) {
-    if (size < threads && worker.offer(run, size)) team[size++] = &worker;
+    if (size < threads && worker.offer(run, size, &worker - workers.data() + 1)) team[size++] = &worker;
   }
   if (size < threads) run.note_missing_threads();
   run.work(0);

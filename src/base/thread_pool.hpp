@@ -4,15 +4,17 @@
 #include <cstddef>
 #include <span>
 
-namespace dunnock {
+#include "base/cores.hpp"
 
-/// The cores that the process may use, by its affinity and its container's quota.
-int available_cores();
+namespace dunnock {
 
 /// Work in phases. A phase starts when every task of the one before it has ended.
 ///
 /// Task `t` of a phase is meant for thread `t`, which so finds its last phase's data still in its cache. But any thread
 /// takes a task that is left waiting, so a thread that is late, or never comes, holds nobody up.
+///
+/// Where cores differ, thread `t` stays on the kind that `usable_cores` has in place `t`, and takes no task that was
+/// meant for a quicker kind.
 class Job {
  public:
   /// The number of tasks in each phase, which is at least 1 and at most the number of threads.
@@ -22,8 +24,6 @@ class Job {
  protected:
   ~Job() = default;
 };
-
-constexpr int kMostThreads = 64;
 
 /// Runs the job on the calling thread and on up to `threads - 1` workers, which are woken once for the whole of it.
 /// Denormal numbers are taken as zero meanwhile, because they are many times slower.

@@ -25,6 +25,8 @@ endfunction()
 
 set(whole vector/others.cpp vector/products.cpp)
 set(extension vector/products.cpp)
+# On Arm, GCC's first scheduling pass moves loads so far ahead that full tiles spill.
+set(in_order $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>)
 dunnock_level(portable SOURCES ${whole} FLAGS -DHWY_BASELINE_TARGETS=HWY_SCALAR)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set(avx2 -mavx2 -mfma -mf16c -mbmi -mbmi2)
@@ -41,6 +43,10 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   endif()
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   # Highway marks its functions as needing the crypto extension. The kernels use none of it.
-  dunnock_level(neon SOURCES ${whole} FLAGS -march=armv8-a+crypto)
-  dunnock_level(neondot SOURCES ${extension} FLAGS -march=armv8.2-a+crypto+dotprod)
+  dunnock_level(neon SOURCES ${whole} FLAGS -march=armv8-a+crypto -mtune=cortex-a53 ${in_order})
+  dunnock_level(neondot SOURCES ${extension} vector/fp16.cpp
+    FLAGS -march=armv8.2-a+crypto+dotprod+fp16 -mtune=cortex-a55 ${in_order})
+  dunnock_level(i8mm SOURCES vector/i8mm.cpp FLAGS -march=armv8.2-a+crypto+dotprod+i8mm ${in_order})
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^arm")
+  dunnock_level(neon SOURCES ${whole} FLAGS -march=armv7-a -mfpu=neon-vfpv4 -mfp16-format=ieee ${in_order})
 endif()

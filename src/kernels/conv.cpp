@@ -8,11 +8,6 @@
 namespace dunnock::kernels {
 namespace {
 
-/// Pixels go through all the panels a block at a time. If the weights fit the first-level cache, so should the block.
-constexpr int64_t kSmallWeights = 24 << 10;
-constexpr int64_t kSmallBlock = 16 << 10;
-/// Otherwise the block stays in the second-level cache, and each panel is fetched once for it.
-constexpr int64_t kLargeBlock = 96 << 10;
 /// Every height of tile divides this, and it is enough pixels to pay for fetching a panel.
 constexpr int64_t kLeastPixels = 120;
 
@@ -40,10 +35,13 @@ class Conv final : public Operator {
     }
     const int64_t width = spec.result.width;
     const int64_t row_bytes = spec.window[0].stride * stager_.line_bytes() + width * spec.result.pixel_bytes();
-    const bool small = weight_bytes <= kSmallWeights;
+    // Pixels go through all the panels a block at a time. If the weights fit the first-level cache, so should the
+    // block. Otherwise it stays in the second-level cache, and each panel is fetched once for it.
+    const Caches& caches = kernels.caches;
+    const int64_t block_bytes =
+        weight_bytes <= caches.first / 2 ? caches.first / 3 : std::min(caches.second / 4, 2 * caches.first);
     efficient_rows = ceil_div(kLeastPixels, width);
-    block_rows_ =
-        uniform_ ? std::min(std::max((small ? kSmallBlock : kLargeBlock) / row_bytes, efficient_rows), rows) : 1;
+    block_rows_ = uniform_ ? std::min(std::max(block_bytes / row_bytes, efficient_rows), rows) : 1;
     staged_bytes_ = direct_
                         ? 0
                         : round_up(stager_.lines_for(std::min(block_rows_, spec.result.height)) * stager_.line_bytes() +
@@ -153,7 +151,7 @@ class Repeated final : public Operator {
 
 uint32_t ConvSpec::zero_pattern(Arithmetic arithmetic) const {
   const auto zero = static_cast<uint32_t>(input_zero_point);
-  return arithmetic == Arithmetic::floats  ? 0
+  return !sums_integers(arithmetic)        ? 0
          : arithmetic == Arithmetic::words ? (zero & 0xFFFFU) * 0x10001U
                                            : (zero & 0xFFU) * 0x1010101U;
 }
@@ -202,6 +200,14 @@ GemmPacking packing_for(const Kernels& kernels, Arithmetic arithmetic, const Con
           down.size * across.size * spec.input.channels / segments};
 }
 
+bool gains_from_halves(const Kernels& kernels, const ConvSpec& spec) {
+  if (!kernels.has(Arithmetic::halves) || spec.input.plane_stride != 0) return false;
+  const auto cost = [&](Arithmetic arithmetic) { return packing_for(kernels, arithmetic, spec).cost(1); };
+  constexpr int64_t kConverting = 2;  // for each element
+  const int64_t elements = spec.input.channels * spec.window[0].stride * spec.window[1].stride;
+  return cost(Arithmetic::halves) + static_cast<double>(kConverting * elements) < cost(Arithmetic::floats);
+}
+
 std::unique_ptr<Operator> make_conv(const Kernels& kernels, const GemmPacking& packing, const ConvSpec& spec) {
   return std::make_unique<Conv>(kernels, packing, spec);
 }
@@ -211,6 +217,8 @@ std::unique_ptr<Operator> make_repeated(std::unique_ptr<Operator> inner, std::ve
   return std::make_unique<Repeated>(std::move(inner), std::move(offsets));
 }
 
-std::string name_of(Arithmetic arithmetic) { return std::array{"f32", "i16", "i8"}[static_cast<size_t>(arithmetic)]; }
+std::string name_of(Arithmetic arithmetic) {
+  return std::array{"f32", "i16", "i8", "f16"}[static_cast<size_t>(arithmetic)];
+}
 
 }  // namespace dunnock::kernels

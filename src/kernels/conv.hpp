@@ -41,6 +41,9 @@ void multiply_panels(const Kernels& kernels, const GemmPacking& packing, const s
 /// How the weights of this dense convolution are packed.
 GemmPacking packing_for(const Kernels& kernels, Arithmetic arithmetic, const ConvSpec& spec);
 
+/// Whether a dense convolution of floats would be quicker with its products in float16. Its operands stay float32.
+bool gains_from_halves(const Kernels& kernels, const ConvSpec& spec);
+
 /// A float input may be in planes.
 std::unique_ptr<Operator> make_conv(const Kernels& kernels, const GemmPacking& packing, const ConvSpec& spec);
 

@@ -11,8 +11,6 @@ namespace {
 
 /// Channels in a part: whole vectors and cache lines on every level.
 constexpr int64_t kPartChannels = 64;
-/// Staged lines are cut to about this size, so that they are still in the first-level cache when they are read.
-constexpr int64_t kStagedBytes = 16 << 10;
 /// The widest tile.
 constexpr int64_t kTileOutputs = 8;
 /// Output rows in one call of the kernel. They share input rows and weights while those are in the first-level cache.
@@ -185,7 +183,9 @@ class Staged final : public Depthwise {
         padding_(spec.zero_pattern(packing.arithmetic())) {
     const int64_t channels = spec.input.channels;
     const int64_t width = spec.result.width;
-    const int64_t fitting = kStagedBytes / (packing.groups() * channels * kLaneBytes * spec.window[1].stride);
+    // Staged lines should still be in the first-level cache when they are read.
+    const int64_t fitting =
+        kernels.caches.first / 3 / (packing.groups() * channels * kLaneBytes * spec.window[1].stride);
     const int64_t pieces = ceil_div(width, std::max(fitting, 2 * kTileOutputs));
     piece_ = pieces == 1 ? width : round_up(ceil_div(width, pieces), kTileOutputs);
     stacks_ = std::clamp(fitting / piece_, int64_t{1}, kMostRows / packing.sets());

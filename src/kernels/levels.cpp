@@ -12,7 +12,7 @@
 #include <cpuid.h>
 #include <sys/syscall.h>
 #include <unistd.h>
-#elif defined(__aarch64__)
+#elif defined(__aarch64__) || defined(__arm__)
 #include <sys/auxv.h>
 #endif
 
@@ -32,6 +32,7 @@ DUNNOCK_DECLARE_LEVEL(avx512vnni)
 DUNNOCK_DECLARE_LEVEL(amx)
 DUNNOCK_DECLARE_LEVEL(neon)
 DUNNOCK_DECLARE_LEVEL(neondot)
+DUNNOCK_DECLARE_LEVEL(i8mm)
 #undef DUNNOCK_DECLARE_LEVEL
 
 namespace {
@@ -77,7 +78,13 @@ bool has_amx() {
 
 #elif defined(__aarch64__)
 
-bool has_dot_product() { return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0; }
+bool has_all(unsigned long entry, unsigned long bits) { return (getauxval(entry) & bits) == bits; }
+bool has_dot_product() { return has_all(AT_HWCAP, HWCAP_ASIMDDP | HWCAP_ASIMDHP | HWCAP_FPHP | HWCAP_ASIMDRDM); }
+bool has_i8mm() { return has_dot_product() && has_all(AT_HWCAP2, HWCAP2_I8MM); }
+
+#elif defined(__arm__)
+
+bool has_neon() { return (~getauxval(AT_HWCAP) & (HWCAP_ARM_NEON | HWCAP_ARM_VFPv4)) == 0; }
 
 #endif
 
@@ -96,7 +103,14 @@ std::vector<Level> built_levels() {
 #endif
 #elif defined(__aarch64__)
         {"neon", always, {neon::add_others, neon::add_products}},
-        {"neondot", has_dot_product, {neon::add_others, neon::add_products, neondot::add_products}},
+        {"neondot",
+         has_dot_product,
+         {neon::add_others, neon::add_products, neondot::add_others, neondot::add_products}},
+        {"i8mm",
+         has_i8mm,
+         {neon::add_others, neon::add_products, neondot::add_others, neondot::add_products, i8mm::add_products}},
+#elif defined(__arm__)
+        {"neon", has_neon, {neon::add_others, neon::add_products}},
 #endif
   };
 }
@@ -106,9 +120,10 @@ std::vector<Level> built_levels() {
 std::span<const Kernels> available_levels() {
   static const std::vector<Kernels> tables = [] {
     std::vector<Kernels> found;
+    const Caches caches = core_caches();
     for (const Level& level : built_levels()) {
       if (!level.supported()) continue;
-      found.push_back({level.name});
+      found.push_back({.name = level.name, .caches = caches});
       for (const auto add : level.parts) add(found.back());
     }
     return found;

@@ -1,6 +1,7 @@
 #include "kernels/packing.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 
 #include "base/numbers.hpp"
@@ -13,8 +14,8 @@ constexpr int32_t kUnsignedOffset = 128;
 
 // What the parts of a product cost, in multiplications of a vector.
 constexpr double kFloatStore = 4, kIntegerStore = 6, kUnfolding = 3;
-constexpr double kSingleVector = 1.35;    // such a tile has a load for each multiplication
-constexpr double kTwoInstructions = 1.3;  // a multiplication and an addition, in place of a dot product
+constexpr double kSingleVector = 1.35;  // such a tile has a load for each multiplication
+constexpr double kInPairs = 0.5;
 constexpr double kOnTiles = 0.25;
 
 template <class T>
@@ -37,6 +38,15 @@ void write(std::byte* to, T value) {
 template <class F>
 void with_integer(DType dtype, F f) {
   dtype == DType::i8 ? f(int8_t{}) : dtype == DType::u8 ? f(uint8_t{}) : f(int16_t{});
+}
+
+/// Puts the first halves of each vector's lanes before the second.
+void part_words(std::span<std::byte> vectors, int64_t lanes) {
+  std::array<int16_t, kOverread / 2> words{};
+  for (std::byte* at = vectors.data(); at < vectors.data() + vectors.size(); at += lanes * kLaneBytes) {
+    for (int64_t i = 0; i < 2 * lanes; ++i) words[i % 2 * lanes + i / 2] = read<int16_t>(at + 2 * i);
+    std::memcpy(at, words.data(), lanes * kLaneBytes);
+  }
 }
 
 /// Copies a run of weights, less `offset`, and returns their sum.
@@ -79,7 +89,7 @@ Arithmetic choose_arithmetic(const Kernels& kernels, DType input, DType weights,
   // At a zero point of -128 a weight can be 255, which is not the sum of two int8s.
   const bool fits = is_byte(input) && is_byte(weights) && one_zero_point &&
                     byte_zero_point(weights, weight_zero_points) > -kUnsignedOffset;
-  return fits && kernels.products_for(Arithmetic::bytes).gemm ? Arithmetic::bytes : Arithmetic::words;
+  return fits && kernels.has(Arithmetic::bytes) ? Arithmetic::bytes : Arithmetic::words;
 }
 
 GemmPacking::GemmPacking(const Kernels& kernels, Arithmetic arithmetic, int64_t channels, int64_t segments,
@@ -89,42 +99,53 @@ GemmPacking::GemmPacking(const Kernels& kernels, Arithmetic arithmetic, int64_t 
       channels_(channels),
       segments_(segments),
       length_(length),
-      segment_bytes_(ceil_div(length, group_of(arithmetic)) * kLaneBytes) {
+      segment_bytes_(arithmetic == Arithmetic::halves ? 2 * length
+                                                      : ceil_div(length, group_of(arithmetic)) * kLaneBytes),
+      channel_unit_(arithmetic == Arithmetic::halves ? 2 * lanes_ : lanes_),
+      words_apart_(arithmetic == Arithmetic::words && kernels.words_apart),
+      to_halves_(kernels.to_halves) {
+  const bool paired = arithmetic == Arithmetic::bytes && kernels.paired_vectors > 0;
   // As few panels as can be, of even widths, so that the last is not left too narrow to keep the multipliers busy.
-  const int64_t vectors = ceil_div(channels, lanes_);
-  panel_channels_ = ceil_div(vectors, ceil_div(vectors, kernels.panel_vectors)) * lanes_;
+  const int64_t panels = ceil_div(channels, (paired ? kernels.paired_vectors : kernels.panel_vectors) * lanes_);
+  panel_channels_ = round_up(ceil_div(channels, panels), channel_unit_);
   panels_ = ceil_div(channels, panel_channels_);
+  choose_form(kernels, may_fold && !words_apart_ && arithmetic != Arithmetic::halves);
+  first_panel_bytes_ = panel_bytes(0);
+}
 
-  const bool has_dot = arithmetic == Arithmetic::floats || kernels.products_for(Arithmetic::bytes).gemm != nullptr;
-  const int64_t steps = segment_bytes_ / kLaneBytes;
+void GemmPacking::choose_form(const Kernels& kernels, bool may_fold) {
+  const int64_t steps = ceil_div(segment_bytes_, kLaneBytes);
   const auto cost_of = [&](int64_t fold, double step) {
-    const int64_t wide = ceil_div(channels * fold, lanes_);
-    const double store = (arithmetic == Arithmetic::floats ? kFloatStore : kIntegerStore) + (fold > 1 ? kUnfolding : 0);
-    return static_cast<double>(lanes_) *
-           (static_cast<double>(segments * ceil_div(steps, fold) * wide) * step * (wide == 1 ? kSingleVector : 1) +
-            static_cast<double>(vectors) * store);
+    const int64_t wide = ceil_div(round_up(channels_, fold == 1 ? channel_unit_ : 1) * fold, lanes_);
+    const double store = (sums_integers(arithmetic_) ? kIntegerStore : kFloatStore) + (fold > 1 ? kUnfolding : 0);
+    const auto products = static_cast<double>(segments_ * ceil_div(steps, fold) * wide);
+    return static_cast<double>(lanes_) * (products * step * (wide == 1 ? kSingleVector : 1) +
+                                          static_cast<double>(ceil_div(channels_, lanes_)) * store);
   };
-  cost_ = untiled_cost_ = cost_of(1, has_dot ? 1 : kTwoInstructions);
-  // Tiles are several times as quick, which pays for some zeros.
-  const int64_t tiled = round_up(segment_bytes_, kernels.byte_tile.bytes);
-  if (arithmetic == Arithmetic::bytes && kernels.byte_tile.pixels > 0 && tiled < 2 * segment_bytes_) {
+  const double step = arithmetic_ == Arithmetic::words ? kernels.word_cost : 1;
+  cost_ = untiled_cost_ = cost_of(1, step);
+  if (arithmetic_ == Arithmetic::bytes && kernels.paired_vectors > 0) {
+    fold_ = 2;
+    cost_ = cost_of(fold_, kInPairs);
+  } else if (const int64_t tiled = round_up(segment_bytes_, kernels.byte_tile.bytes);
+             arithmetic_ == Arithmetic::bytes && kernels.byte_tile.pixels > 0 && tiled < 2 * segment_bytes_) {
+    // Tiles are several times as quick, which pays for some zeros.
     segment_bytes_ = tiled;
     least_tiled_ = kernels.byte_tile.pixels;
     cost_ = cost_of(1, kOnTiles);
-    may_fold = false;
+  } else {
+    for (int64_t fold = 2; may_fold && fold <= std::min<int64_t>(4, lanes_); fold *= 2) {
+      const int64_t wide = ceil_div(channels_ * fold, lanes_);
+      // What lies past a segment may be any bits, and zero times some floats is not zero.
+      const bool fits = wide <= std::min<int64_t>(kMostFoldedVectors, kernels.panel_vectors) &&
+                        (fold == 2 || wide != 2) && (sums_integers(arithmetic_) || steps % fold == 0);
+      if (!fits || cost_of(fold, step) >= cost_) continue;
+      cost_ = cost_of(fold, step);
+      fold_ = fold;
+    }
+    channel_unit_ /= fold_;
   }
-  for (int64_t fold = 2; may_fold && fold <= std::min<int64_t>(4, lanes_); fold *= 2) {
-    const int64_t wide = ceil_div(channels * fold, lanes_);
-    // What lies past a segment may be any bits, and zero times some floats is not zero.
-    const bool fits = wide <= std::min<int64_t>(kMostFoldedVectors, kernels.panel_vectors) &&
-                      (fold == 2 || wide != 2) && (arithmetic != Arithmetic::floats || steps % fold == 0);
-    const double cost = cost_of(fold, has_dot ? 1 : kTwoInstructions);
-    if (!fits || cost >= cost_) continue;
-    cost_ = cost;
-    fold_ = fold;
-  }
-  segment_bytes_ = round_up(segment_bytes_, fold_ * kLaneBytes);
-  first_panel_bytes_ = panel_bytes(0);
+  if (fold_ > 1) segment_bytes_ = round_up(segment_bytes_, fold_ * kLaneBytes);
 }
 
 GemmPacking GemmPacking::with_segments(int64_t segments) const {
@@ -140,7 +161,7 @@ void GemmPacking::pack(const Weights& weights, const ChannelData& data, int64_t 
   const Range channels = channels_of(panel);
   const int64_t array_bytes = this->array_bytes(panel);
 
-  if (channels.size() % lanes_ != 0) std::memset(head, 0, panel_bytes(panel));
+  if (channels.size() % std::max(lanes_, channel_unit_) != 0) std::memset(head, 0, panel_bytes(panel));
   const auto size = static_cast<int64_t>(size_of(weights.dtype));
   // K runs down its rows. Only plain floats can be moved into place from any layout; others need each channel in a run.
   Plane source{const_cast<std::byte*>(weights.data) + channels.first * weights.channel_stride, weights.k_stride,
@@ -168,13 +189,18 @@ void GemmPacking::pack(const Weights& weights, const ChannelData& data, int64_t 
     };
     if (arithmetic_ == Arithmetic::words) with_integer(weights.dtype, [&](auto from) { convert(from, int16_t{}); });
     if (arithmetic_ == Arithmetic::bytes) with_integer(weights.dtype, [&](auto from) { convert(from, int8_t{}); });
+    if (arithmetic_ == Arithmetic::halves)
+      to_halves_(source.data + i * source.column_stride, segments_ * length_,
+                 reinterpret_cast<int16_t*>(scratch + i * row_bytes));
     write_head(head + i * kLaneBytes, array_bytes, weights, data, channel, static_cast<int32_t>(sum));
   }
-  if (arithmetic_ != Arithmetic::floats) source = {scratch, kLaneBytes, row_bytes};
-  source.row_stride *= fold_;
-  const int64_t unit = fold_ * kLaneBytes;
-  copy_plane({head + kHeadArrays * array_bytes, round_up(channels.size() * fold_, lanes_) * kLaneBytes, unit}, source,
-             row_bytes / unit, channels.size(), unit);
+  const int64_t unit = arithmetic_ == Arithmetic::halves ? 2 : fold_ * kLaneBytes;
+  source = arithmetic_ != Arithmetic::floats ? Plane{scratch, unit, row_bytes}
+                                             : Plane{source.data, source.row_stride * fold_, source.column_stride};
+  std::byte* const body = head + kHeadArrays * array_bytes;
+  copy_plane({body, round_up(channels.size(), channel_unit_) * unit, unit}, source, row_bytes / unit, channels.size(),
+             unit);
+  if (words_apart_) part_words({body, head + panel_bytes(panel)}, lanes_);
 }
 
 DepthwisePacking::DepthwisePacking(const Kernels& kernels, Arithmetic arithmetic, int64_t channels,
@@ -188,7 +214,8 @@ DepthwisePacking::DepthwisePacking(const Kernels& kernels, Arithmetic arithmetic
       stride_(window[0].stride),
       groups_(ceil_div(rows_, group_of(arithmetic))),
       sets_(window[0].dilation == 1 ? (groups_ * group_of(arithmetic) - rows_) / stride_ + 1 : 1),
-      halves_(halved ? 2 : 1) {}
+      halves_(halved ? 2 : 1),
+      words_apart_(arithmetic == Arithmetic::words && kernels.words_apart) {}
 
 bool DepthwisePacking::uses(int64_t set, int64_t group) const {
   const int64_t size = group_of(arithmetic_);
@@ -231,6 +258,8 @@ void DepthwisePacking::pack(const Weights& weights, const ChannelData& data, std
         });
       }
     }
+    if (words_apart_)
+      part_words({head + kHeadArrays * array_bytes, head + array_bytes / kLaneBytes * channel_bytes()}, lanes_);
     write(packed + flags_offset() + first / block_channels_, remainders != 0);
     for (int64_t i = 0; i < count; ++i)
       write_head(head + i * kLaneBytes, array_bytes, weights, data, first + i, static_cast<int32_t>(sums[i]));

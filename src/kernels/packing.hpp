@@ -61,7 +61,7 @@ class GemmPacking {
   /// Of one of a panel's head arrays; of what it has for one segment; and of all of it.
   int64_t array_bytes(int64_t panel) const { return round_up(channels_of(panel).size(), lanes_) * kLaneBytes; }
   int64_t segment_weight_bytes(int64_t panel) const {
-    return round_up(channels_of(panel).size(), lanes_ / fold_) * segment_bytes_;
+    return round_up(channels_of(panel).size(), channel_unit_) * segment_bytes_;
   }
   int64_t panel_bytes(int64_t panel) const {
     return kHeadArrays * array_bytes(panel) + segments_ * segment_weight_bytes(panel);
@@ -79,13 +79,18 @@ class GemmPacking {
             std::byte* scratch) const;
 
   auto fields() const {
-    return std::tie(arithmetic_, lanes_, channels_, panel_channels_, segments_, length_, segment_bytes_, fold_);
+    return std::tie(arithmetic_, lanes_, channels_, panel_channels_, segments_, length_, segment_bytes_, fold_,
+                    channel_unit_, words_apart_);
   }
 
  private:
+  void choose_form(const Kernels& kernels, bool may_fold);
+
   Arithmetic arithmetic_;
   int64_t lanes_, channels_, segments_, length_, segment_bytes_, panel_channels_, panels_, first_panel_bytes_;
-  int64_t fold_ = 1, least_tiled_ = 0;
+  int64_t fold_ = 1, channel_unit_, least_tiled_ = 0;
+  bool words_apart_;
+  void (*to_halves_)(const std::byte*, int64_t, int16_t*);
   double cost_, untiled_cost_;
 };
 
@@ -117,7 +122,8 @@ class DepthwisePacking {
   void pack(const Weights& weights, const ChannelData& data, std::byte* packed) const;
 
   auto fields() const {
-    return std::tie(arithmetic_, lanes_, block_channels_, channels_, rows_, columns_, stride_, sets_, halves_);
+    return std::tie(arithmetic_, lanes_, block_channels_, channels_, rows_, columns_, stride_, sets_, halves_,
+                    words_apart_);
   }
 
  private:
@@ -125,6 +131,7 @@ class DepthwisePacking {
 
   Arithmetic arithmetic_;
   int64_t lanes_, block_channels_, channels_, rows_, columns_, stride_, groups_, sets_, halves_;
+  bool words_apart_;
 };
 
 /// (packed, weights, optional bias): packs the matrices of a dense product one after another. It is an operator so

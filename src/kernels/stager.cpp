@@ -8,9 +8,10 @@
 namespace dunnock::kernels {
 
 Stager::Stager(const Kernels& kernels, const ConvSpec& spec, Arithmetic arithmetic)
-    : kernels_(kernels),
-      spec_(spec),
-      widens_(arithmetic == Arithmetic::words && is_byte(spec.input.dtype)),
+    : spec_(spec),
+      convert_(arithmetic == Arithmetic::halves                               ? kernels.to_halves
+               : arithmetic == Arithmetic::words && is_byte(spec.input.dtype) ? kernels.widen
+                                                                              : nullptr),
       width_(spec.padded_width()),
       pixel_bytes_(spec.input.channels * kLaneBytes / group_of(arithmetic)),
       zero_(spec.zero_pattern(arithmetic)) {}
@@ -50,14 +51,14 @@ void Stager::copy(const std::byte* from, int64_t pixels, std::byte* to) const {
                       {const_cast<std::byte*>(from), image.pixel_stride, image.plane_stride}, pixels, image.channels,
                       kLaneBytes);
   }
-  if (!widens_) {
+  if (convert_ == nullptr) {
     return dense ? void(std::memcpy(to, from, pixels * pixel_bytes_))
                  : copy_plane({to, 0, pixel_bytes_}, {const_cast<std::byte*>(from), 0, image.pixel_stride}, 1, pixels,
                               pixel_bytes_);
   }
   for (int64_t run = 0; run < (dense ? 1 : pixels); ++run) {
-    kernels_.widen(from + run * image.pixel_stride, (dense ? pixels : 1) * image.channels,
-                   reinterpret_cast<int16_t*>(to + run * pixel_bytes_));
+    convert_(from + run * image.pixel_stride, (dense ? pixels : 1) * image.channels,
+             reinterpret_cast<int16_t*>(to + run * pixel_bytes_));
   }
 }
 

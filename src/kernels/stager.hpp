@@ -8,7 +8,7 @@ namespace dunnock::kernels {
 
 class Stager {
  public:
-  /// It keeps references to both.
+  /// It keeps a reference to the spec.
   Stager(const Kernels& kernels, const ConvSpec& spec, Arithmetic arithmetic);
 
   int64_t pixel_bytes() const { return pixel_bytes_; }
@@ -23,9 +23,8 @@ class Stager {
   void copy(const std::byte* from, int64_t pixels, std::byte* to) const;
   void stage_line(const std::byte* from, std::byte* to) const;
 
-  const Kernels& kernels_;
   const ConvSpec& spec_;
-  bool widens_;
+  void (*convert_)(const std::byte* from, int64_t count, int16_t* to);
   int64_t width_, pixel_bytes_;
   uint32_t zero_;
 };

@@ -5,16 +5,23 @@
 #include <cstdint>
 #include <span>
 
+#include "base/cores.hpp"
 #include "base/function.hpp"
 #include "dunnock/tensor.hpp"
 
 namespace dunnock::kernels {
 
-/// How products are summed. Each 32-bit lane takes one float, two 16-bit integers or four bytes of each operand.
-enum class Arithmetic : uint8_t { floats, words, bytes };
+/// How products are summed. Each 32-bit lane takes one float, two 16-bit integers, four bytes or two float16s of each
+/// operand.
+enum class Arithmetic : uint8_t { floats, words, bytes, halves };
 
 /// Elements per lane.
-constexpr int64_t group_of(Arithmetic arithmetic) { return int64_t{1} << static_cast<int>(arithmetic); }
+constexpr int64_t group_of(Arithmetic arithmetic) {
+  return arithmetic == Arithmetic::floats ? 1 : arithmetic == Arithmetic::bytes ? 4 : 2;
+}
+constexpr bool sums_integers(Arithmetic arithmetic) {
+  return arithmetic == Arithmetic::words || arithmetic == Arithmetic::bytes;
+}
 constexpr int64_t kLaneBytes = 4;
 
 constexpr int64_t kCacheLine = 64;
@@ -86,6 +93,8 @@ constexpr int kMostFoldedVectors = 3;
 ///
 /// Channels that would leave much of a vector empty are folded: each gets `fold` neighbouring lanes of a vector, for as
 /// many lanes of a segment, and those are added up at the end. The head arrays stay as they are.
+///
+/// Float16 weights are not in lanes: for each element of each segment, they are the channels in whole vectors.
 struct GemmCall {
   const std::byte* data;
   int64_t pixels, width, pixel_step, line_step;
@@ -275,8 +284,18 @@ struct Kernels {
     int64_t pixels = 0, bytes = kLaneBytes;
   } byte_tile;
 
-  /// By Arithmetic. A level with no dot product of bytes has none for `bytes`.
-  Products products[3];
+  /// Not 0 if bytes are multiplied as matrices of two pixels by two channels. Their panels then have up to this many
+  /// vectors of channels, and are always folded in two.
+  int64_t paired_vectors = 0;
+  /// Whether each vector of 16-bit weights has the first halves of all its lanes, and then the second halves.
+  bool words_apart = false;
+  /// The time to multiply a vector of words, over that for floats.
+  double word_cost = 1;
+  Caches caches;
+
+  /// By Arithmetic. Only some levels have any for `bytes`, or a `gemm` for `halves`.
+  Products products[4];
+  void (*to_halves)(const std::byte* floats, int64_t count, int16_t* halves) = nullptr;
   /// Sums `bytes` bytes of each segment of each pixel, and multiplies that by `factor`.
   void (*sum_pixels)(const GemmCall& call, int64_t bytes, int32_t factor, int32_t* terms) = nullptr;
   void (*widen)(const std::byte* bytes, int64_t count, int16_t* words) = nullptr;
@@ -322,6 +341,7 @@ struct Kernels {
   void (*normalize)(const float* in, int64_t count, float epsilon, bool center, float* out) = nullptr;
   void (*fft)(const FftCall&) = nullptr;
 
+  bool has(Arithmetic arithmetic) const { return products_for(arithmetic).gemm != nullptr; }
   const Products& products_for(Arithmetic arithmetic) const { return products[static_cast<int>(arithmetic)]; }
 };
 

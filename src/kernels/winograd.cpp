@@ -203,11 +203,10 @@ class Tall final : public Winograd {
         stager_(kernels, spec_, Arithmetic::floats),
         line_step_(round_up(stager_.line_bytes(), kOverread)) {
     // Sums should stay in the first-level cache, unless fetching the weights again would cost more.
-    constexpr int64_t kSumsBytes = 3 << 10;
-    constexpr int64_t kSmallWeights = 256 << 10;
     const int64_t width = spec.result.width;
-    const int64_t tiles =
-        weight_bytes > kSmallWeights ? 4 * kBlockTiles : round_up(kSumsBytes / sums_bytes(0), kBlockTiles);
+    const int64_t tiles = weight_bytes > kernels.caches.second / 4
+                              ? 4 * kBlockTiles
+                              : round_up(kernels.caches.first / 2 / packing.points() / sums_bytes(0) + 1, kBlockTiles);
     bands_ = std::clamp<int64_t>((tiles + tiles / 3) / width, 1, ceil_div(spec.result.height, tile_));
     columns_ = width <= tiles + tiles / 3 ? width : tiles;
     efficient_rows = tile_ * std::min(bands_, ceil_div(2 * kBlockTiles, width));

@@ -12,7 +12,7 @@ namespace {
 
 /// Weights that do not fit the caches come at about this many bytes in the time of one.
 constexpr double kFarBytesPerMac = 0.35;
-constexpr int64_t kCachedWeights = 512 << 10;
+
 /// With fewer pixels than this, a product waits for its weights even if they are in cache.
 constexpr int64_t kLeastPixels = 6;
 /// For each element of each point, on the way in and on the way out.
@@ -21,8 +21,9 @@ constexpr double kTallCall = 64;  // in elements
 /// Larger weights must earn their place.
 constexpr double kLeastGain = 1.08;
 
-double with_fetching(double arithmetic, int64_t weight_bytes) {
-  const double fetching = weight_bytes > kCachedWeights ? static_cast<double>(weight_bytes) / kFarBytesPerMac : 0;
+double with_fetching(const Kernels& kernels, double arithmetic, int64_t weight_bytes) {
+  const double fetching =
+      weight_bytes > kernels.caches.second / 2 ? static_cast<double>(weight_bytes) / kFarBytesPerMac : 0;
   return std::max(arithmetic, fetching) + std::min(arithmetic, fetching) / 2;
 }
 
@@ -96,14 +97,14 @@ std::optional<WinogradPacking> WinogradPacking::choose(const Kernels& kernels, c
   if (down.size <= down.stride || down.dilation != 1 || (across.dilation != 1 && across.size > 1)) return {};
   const int64_t pixels = std::max(spec.result.rows() * spec.result.width, kLeastPixels);
   const GemmPacking direct = packing_for(kernels, plain, spec);
-  double least = with_fetching(direct.cost(pixels), direct.bytes()) / kLeastGain;
+  double least = with_fetching(kernels, direct.cost(pixels), direct.bytes()) / kLeastGain;
   std::optional<WinogradPacking> best;
   const auto weigh = [&](bool square, int64_t tile) {
     const WinogradPacking packing(kernels, spec, square, tile);
-    const double cost = with_fetching(packing.cost(), packing.bytes());
+    const double cost = with_fetching(kernels, packing.cost(), packing.bytes());
     if (cost < std::exchange(least, std::min(cost, least))) best = packing;
   };
-  const bool floats = plain == Arithmetic::floats;
+  const bool floats = !sums_integers(plain);
   if (down.size == 3 && across.size == 3 && down.stride == 1 && across.stride == 1 && spec.input.plane_stride == 0) {
     for (const int64_t tile : {2, 4}) {
       if (floats || (is_byte(spec.input.dtype) && is_exact(tile, spec.input.channels, weight_reach))) weigh(true, tile);

@@ -1,5 +1,6 @@
 // The operator table, on every instruction-set level.
 #include "backends/operator_table.hpp"
+#include "ir/nodes.hpp"
 #include "support/harness.hpp"
 
 namespace dunnock::testing {
@@ -29,6 +30,39 @@ TEST_P(Operators, MatchTheReferenceOnEveryLevel) {
     }
   }
   EXPECT_EQ(unreached, std::vector<std::string>());
+}
+
+TEST_P(Operators, StayNearTheReferenceInFloat16AndSayWhereItRuns) {
+  const Case& c = GetParam();
+  const bool has_floats = std::ranges::count(c.types, DType::f32) > 0;
+  for (int64_t seed = 0; has_floats && seed < seed_count(c.seeds); ++seed) {
+    Sketch sketch(seed);
+    const Value result = c.make(sketch, DType::f32);
+    if (std::ranges::none_of(sketch.graph.nodes(), ir::is_product, &ir::Node::op)) return;
+    const kernels::Kernels& level = kernels::best_level();
+    const Outcome actual = run(sketch, {result}, {&level, static_cast<int>(1 + seed % 3), true, Precision::fp16});
+    ASSERT_TRUE(matches(actual.outputs[0], run(sketch, {result}, {}).outputs[0], 1e-2))
+        << text("seed {}\n{}", seed, sketch.graph);
+    for (const StepInfo& step : actual.plan.steps) {
+      const bool in_float32 =
+          (step.kind == "conv" || step.kind == "matmul") && step.kernel.find(" f32") != std::string::npos;
+      EXPECT_TRUE(!in_float32 || level.has(kernels::Arithmetic::halves) ||
+                  step.kernel.find("has no fp16") != std::string::npos)
+          << step.kernel;
+    }
+  }
+}
+
+TEST(Float16, IsNativeWhereTheCoreHasItAndItsLongSumsStayFinite) {
+  Sketch s;
+  const Value x = s.input(s.steps({9, 30000}, DType::f32, 3, 3), DType::f32);
+  const Value y = ops::matmul(x, s.constant(s.steps({30000, 20}, DType::f32, 2, 2), DType::f32));
+  for (const kernels::Kernels& level : kernels::available_levels()) {
+    const Outcome outcome = run(s, {y}, {&level, 1, true, Precision::fp16});
+    EXPECT_EQ(outcome.plan.steps.back().kernel,
+              level.has(kernels::Arithmetic::halves) ? "gemm f16" : "gemm f32 (this CPU has no fp16)");
+    EXPECT_EQ(numbers(outcome.outputs[0]), std::vector<double>(180, 180000));
+  }
 }
 
 INSTANTIATE_TEST_SUITE_P(Table, Operators, ::testing::ValuesIn(operator_cases()), ::testing::PrintToStringParamName());

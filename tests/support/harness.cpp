@@ -64,8 +64,9 @@ bool Outcome::all_on(std::string_view backend) const {
 }
 
 Outcome run(const Sketch& sketch, const Values& outputs, const Target& target) {
-  return run_on(sketch, outputs, target.level ? cpu::make_backend(*target.level, target.threads) : nullptr,
-                target.optimize);
+  if (target.level == nullptr) return run_on(sketch, outputs, nullptr, target.optimize);
+  const cpu::Team team = target.speeds.empty() ? cpu::Team(target.threads) : cpu::Team(target.speeds);
+  return run_on(sketch, outputs, cpu::make_backend({*target.level, team, target.precision}), target.optimize);
 }
 
 Outcome run_on(const Sketch& sketch, const Values& outputs, std::unique_ptr<backend::Backend> backend, bool optimize) {

@@ -13,6 +13,9 @@ struct Target {
   const kernels::Kernels* level = nullptr;  ///< Null for the reference backend.
   int threads = 1;
   bool optimize = true;
+  Precision precision = Precision::fp32;
+  /// Of the threads' cores, if they differ.
+  std::vector<double> speeds{};
 
   std::string name() const;
 };

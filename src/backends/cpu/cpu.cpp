@@ -6,7 +6,7 @@
 #include "backends/cpu/overflow.hpp"
 #include "backends/cpu/program.hpp"
 #include "backends/cpu/wide_sums.hpp"
-#include "base/thread_pool.hpp"
+#include "base/cores.hpp"
 #include "ir/nodes.hpp"
 #include "kernels/map.hpp"
 
@@ -34,8 +34,7 @@ class Fusion final : public backend::FusionRules {
 
 class Backend final : public backend::Backend {
  public:
-  Backend(const kernels::Kernels& kernels, int threads)
-      : kernels_(kernels), threads_(std::min(threads, kMostThreads)) {}
+  explicit Backend(Settings settings) : settings_(std::move(settings)) {}
 
   std::string name() const override { return "cpu"; }
 
@@ -49,41 +48,47 @@ class Backend final : public backend::Backend {
 
   std::unique_ptr<backend::Program> compile(Graph graph, const backend::Edges& edges,
                                             backend::WeightStore& weights) const override {
-    graph = prepare(std::move(graph), kernels_, overflow_);
+    graph = prepare(std::move(graph), settings_.kernels, overflow_);
     const std::vector<Cluster> clusters = backend::fuse(graph, Fusion(graph));
     backend::Layout layout =
         backend::lay_out(graph, edges, clusters, [&](const Cluster& cluster, ValueId value, const Shape& strides) {
           const Node& lead = graph.nodes()[cluster.lead];
           return lowerer_for(lead.op).takes_strides(graph, lead, value, strides);
         });
-    Lowering lowering(kernels_, threads_, graph, weights, overflow_, std::move(layout.storages));
+    Lowering lowering(settings_, graph, weights, overflow_, std::move(layout.storages));
     for (const Placement& placement : layout.steps) lowering.lower(placement);
-    return make_program(lowering.finish(), threads_);
+    return make_program(lowering.finish(), settings_.team, settings_.kernels.caches);
   }
 
  private:
-  const kernels::Kernels& kernels_;
-  int threads_;
+  Settings settings_;
   mutable OverflowCheck overflow_;
 };
 
 }  // namespace
 
-std::unique_ptr<backend::Backend> make_backend(const kernels::Kernels& kernels, int threads) {
-  return std::make_unique<Backend>(kernels, threads);
+std::unique_ptr<backend::Backend> make_backend(Settings settings) {
+  return std::make_unique<Backend>(std::move(settings));
 }
 
 std::unique_ptr<backend::Backend> make_backend(const SessionOptions& options) {
-  // More threads than cores would only wait for each other.
-  const int cores = options.threads == 1 ? 1 : available_cores();
-  return make_backend(kernels::best_level(), options.threads == 0 ? cores : std::min(options.threads, cores));
+  std::vector<double> speeds;
+  for (const Core& core : options.threads == 1 ? std::vector<Core>(1) : usable_cores()) {
+    // More threads than cores would only wait for each other.
+    if (options.threads <= 0 || std::ssize(speeds) < options.threads) speeds.push_back(core.speed);
+  }
+  return make_backend(Settings{kernels::best_level(), Team(std::move(speeds)), options.precision});
 }
 
 DeviceInfo device() {
   DeviceInfo info{"cpu", kernels::best_level().name};
   info.details["levels"] =
       join(kernels::available_levels(), ", ", [](const kernels::Kernels& level) { return level.name; });
-  info.details["cores"] = text("{}", available_cores());
+  const std::vector<Core> cores = usable_cores();
+  const auto little = std::ranges::count_if(cores, [](const Core& core) { return core.speed < 1; });
+  info.details["cores"] = little == 0 ? text("{}", cores.size()) : text("{}, of which {} slower", cores.size(), little);
+  const Caches caches = kernels::best_level().caches;
+  info.details["caches"] = text("{} KiB and {} KiB for each core", caches.first >> 10, caches.second >> 10);
   return info;
 }
 

@@ -1,13 +1,20 @@
 #pragma once
 
 #include "backend/backend.hpp"
+#include "backends/cpu/team.hpp"
 #include "kernels/table.hpp"
 
 namespace dunnock::cpu {
 
-/// On the best instruction-set level, or on the one given.
+struct Settings {
+  const kernels::Kernels& kernels;
+  Team team;
+  Precision precision = Precision::fp32;
+};
+
+/// On the best instruction-set level and this machine's cores, or as given.
 std::unique_ptr<backend::Backend> make_backend(const SessionOptions& options);
-std::unique_ptr<backend::Backend> make_backend(const kernels::Kernels& kernels, int threads);
+std::unique_ptr<backend::Backend> make_backend(Settings settings);
 
 DeviceInfo device();
 

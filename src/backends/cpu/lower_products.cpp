@@ -108,12 +108,15 @@ class Product {
     const kernels::ConvSpec spec = make_spec(depthwise);
     if (depthwise) return lower_depthwise(spec);
     if (mixed_ == Mixed::narrow) return lower_narrow(spec);
+    if (lowering_.precision == Precision::fp16 && arithmetic_ == Arithmetic::floats &&
+        kernels::gains_from_halves(lowering_.kernels, one_group(spec)))
+      arithmetic_ = Arithmetic::halves;
     if (groups_ == 1 && constant_) {
       const int64_t reach = zero_points_.empty() ? 0 : reach_of(weights_.element);
       if (const auto packing = kernels::WinogradPacking::choose(lowering_.kernels, spec, arithmetic_, reach))
         return lower_winograd(*packing, spec);
     }
-    lower_dense(spec);
+    lower_dense(one_group(spec));
   }
 
  private:
@@ -158,7 +161,7 @@ class Product {
                                                       ? kernels::dynamic_zero_point(lowering_.kernels, arithmetic_)
                                                       : data_.element.zero_point(),
                               .split_bias = epilogue_.stage.split_bias};
-    if (arithmetic_ != Arithmetic::floats) {
+    if (kernels::sums_integers(arithmetic_)) {
       data.weight_zero_points.assign(zero_points_.begin(), zero_points_.end());
       for (int64_t channel = 0; channel < std::ssize(zero_points_); ++channel)
         data.factors.push_back(multiplier(channel));
@@ -199,7 +202,7 @@ class Product {
       kernels::Weights source = strides;
       source.data = static_cast<const std::byte*>(weights.data());
       source.bias = static_cast<const std::byte*>(bias.data());
-      return backend::WeightStore::hold(pack_in_parts(work, lowering_.threads, prepare(source, channel_data())));
+      return backend::WeightStore::hold(pack_in_parts(work, lowering_.team, prepare(source, channel_data())));
     }));
   }
 
@@ -213,6 +216,9 @@ class Product {
   }
 
   void add_step(std::unique_ptr<kernels::Operator> op, Binding packed) {
+    if (lowering_.precision == Precision::fp16 && arithmetic_ == Arithmetic::floats &&
+        !lowering_.kernels.has(Arithmetic::halves))
+      op->name += " (this CPU has no fp16)";
     std::vector<Binding> operands{lowering_.bind(lowering_.result()), lowering_.bind(node_.inputs[0]), packed};
     for (const ValueId value : epilogue_operands()) operands.push_back(lowering_.bind(value));
     lowering_.add_step(std::move(op), std::move(operands));
@@ -285,10 +291,14 @@ class Product {
     return operands[0];
   }
 
-  void lower_dense(kernels::ConvSpec spec) {
+  kernels::ConvSpec one_group(kernels::ConvSpec spec) const {
     for (int64_t* count :
          {&spec.input.channels, &spec.result.channels, &spec.residual.channels, &spec.stage.residual_channels})
       *count /= groups_;
+    return spec;
+  }
+
+  void lower_dense(const kernels::ConvSpec& spec) {
     const kernels::GemmPacking packing = kernels::packing_for(lowering_.kernels, arithmetic_, spec);
     if (mixed_ == Mixed::dynamic)
       return add_step(kernels::make_dynamic(lowering_.kernels, packing, spec), pack_dense(packing));

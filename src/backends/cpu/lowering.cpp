@@ -34,10 +34,11 @@ struct Table {
 
 const Lowerer& lowerer_for(const ir::Op& op) { return std::visit(Table{}, op); }
 
-Lowering::Lowering(const kernels::Kernels& level, int most_threads, const Graph& nodes, backend::WeightStore& store,
-                   OverflowCheck& check, std::vector<Storage> storages)
-    : kernels(level),
-      threads(most_threads),
+Lowering::Lowering(const Settings& settings, const Graph& nodes, backend::WeightStore& store, OverflowCheck& check,
+                   std::vector<Storage> storages)
+    : kernels(settings.kernels),
+      team(settings.team),
+      precision(settings.precision),
       graph(nodes),
       weights(store),
       overflow(check),

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "backends/cpu/cpu.hpp"
 #include "backends/cpu/overflow.hpp"
 #include "backends/cpu/step.hpp"
 
@@ -22,11 +23,12 @@ using Refusal = std::optional<std::string>;
 /// The steps of one graph, as they are made.
 class Lowering {
  public:
-  Lowering(const kernels::Kernels& level, int most_threads, const Graph& nodes, backend::WeightStore& store,
-           OverflowCheck& check, std::vector<Storage> storages);
+  Lowering(const Settings& settings, const Graph& nodes, backend::WeightStore& store, OverflowCheck& check,
+           std::vector<Storage> storages);
 
   const kernels::Kernels& kernels;
-  int threads;
+  const Team& team;
+  Precision precision;
   const Graph& graph;
   backend::WeightStore& weights;
   OverflowCheck& overflow;

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "backends/cpu/schedule.hpp"
+#include "base/numbers.hpp"
 #include "base/pages.hpp"
 #include "base/thread_pool.hpp"
 
@@ -26,17 +26,18 @@ class Tasks final : public Job {
 
 }  // namespace
 
-Tensor pack_in_parts(const PackingWork& work, int threads,
+Tensor pack_in_parts(const PackingWork& work, const Team& team,
                      const std::function<void(int64_t, std::byte*, std::byte*)>& pack) {
-  const auto tasks = static_cast<int>(std::clamp<int64_t>(std::min(work.bytes / kLeastShare, work.parts), 1, threads));
+  const auto tasks =
+      static_cast<int>(std::clamp<int64_t>(std::min(work.bytes / kLeastShare, work.parts), 1, team.size()));
   const auto scratch_bytes = round_up(static_cast<int64_t>(work.scratch_bytes), kernels::kOverread);
   const Tensor scratch(DType::u8, {tasks * scratch_bytes});
   Tensor packed = allocate_large(work.bytes);
   auto* const start = static_cast<std::byte*>(packed.data());
   const auto pack_share = [&](int task) {
-    const kernels::Range bytes = share_of(work.bytes, tasks, task);
+    const kernels::Range bytes = team.share(work.bytes, tasks, task);
     fill_pages({start + bytes.first, start + bytes.end});
-    const kernels::Range parts = share_of(work.parts, tasks, task);
+    const kernels::Range parts = team.share(work.parts, tasks, task);
     for (int64_t part = parts.first; part < parts.end; ++part)
       pack(part, start, static_cast<std::byte*>(scratch.data()) + task * scratch_bytes);
   };

@@ -3,6 +3,7 @@
 
 #include <functional>
 
+#include "backends/cpu/team.hpp"
 #include "dunnock/tensor.hpp"
 
 namespace dunnock::cpu {
@@ -15,7 +16,7 @@ struct PackingWork {
 };
 
 /// `pack(part, packed, scratch)` is given the start of the whole. It must not throw if there is more than one part.
-Tensor pack_in_parts(const PackingWork& work, int threads,
+Tensor pack_in_parts(const PackingWork& work, const Team& team,
                      const std::function<void(int64_t, std::byte*, std::byte*)>& pack);
 
 }  // namespace dunnock::cpu

@@ -34,17 +34,18 @@ using Task = std::vector<Call>;
 
 class Program final : public backend::Program {
  public:
-  Program(Steps steps, int threads) : steps_(std::move(steps)), blocks_(steps_.storages.size()) {
+  Program(Steps steps, const Team& team, const Caches& caches)
+      : steps_(std::move(steps)), blocks_(steps_.storages.size()) {
     const std::vector<Usage> usage = usage_of(steps_);
     int time = 0;
-    for (const Group& group : schedule(steps_, usage, threads)) {
+    for (const Group& group : schedule(steps_, usage, team, caches)) {
       // What one thread does alone needs no barrier within it.
       if (group.tasks() > 1 || phases_.empty() || phases_.back() > 1) {
         first_tasks_.push_back(tasks_.size());
         phases_.push_back(group.tasks());
         tasks_.resize(tasks_.size() + group.tasks());
       }
-      for (int task = 0; task < group.tasks(); ++task) add_task(group, task, usage, time);
+      for (int task = 0; task < group.tasks(); ++task) add_task(group, team, task, usage, time);
       for (size_t step = group.first; step <= group.last && group.first < group.last; ++step) {
         steps_.list[step].report.info.band_group = static_cast<int64_t>(group.first);
       }
@@ -157,9 +158,14 @@ class Program final : public backend::Program {
         static_cast<intptr_t>(reinterpret_cast<intptr_t>(steps_.constants[binding.storage].get()) + binding.offset)};
   }
 
-  void add_task(const Group& group, int task, const std::vector<Usage>& usage, int time) {
+  void add_task(const Group& group, const Team& team, int task, const std::vector<Usage>& usage, int time) {
     const kernels::Operator& last = *steps_.list[group.last].op;
-    const Bands bands = walk_bands(steps_, group, share_of(last.rows, group.strips, task / group.shares));
+    const Range strip = team.share(last.rows, group.strips, task / group.shares);
+    const auto parts_of = [&](const kernels::Operator& op) {
+      return team.share(op.parts, group.shares, task % group.shares);
+    };
+    if (strip.size() == 0 || parts_of(last).size() == 0) return;
+    const Bands bands = walk_bands(steps_, group, strip);
     // The task's own memory: its rings, and then scratch for whichever step is running.
     std::vector<intptr_t> ring_offsets;
     size_t bytes = 0;
@@ -188,8 +194,8 @@ class Program final : public backend::Program {
     }
     for (const auto& [step, rows] : bands.calls) {
       const kernels::Operator* op = steps_.list[step].op.get();
-      tasks_[first_tasks_.back() + task].push_back({op, rows, share_of(op->parts, group.shares, task % group.shares),
-                                                    static_cast<uint32_t>(step), firsts[step - group.first]});
+      tasks_[first_tasks_.back() + task].push_back(
+          {op, rows, parts_of(*op), static_cast<uint32_t>(step), firsts[step - group.first]});
     }
   }
 
@@ -205,8 +211,8 @@ class Program final : public backend::Program {
 
 }  // namespace
 
-std::unique_ptr<backend::Program> make_program(Steps steps, int threads) {
-  return std::make_unique<Program>(std::move(steps), threads);
+std::unique_ptr<backend::Program> make_program(Steps steps, const Team& team, const Caches& caches) {
+  return std::make_unique<Program>(std::move(steps), team, caches);
 }
 
 }  // namespace dunnock::cpu

@@ -1,7 +1,5 @@
 #include "backends/cpu/schedule.hpp"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <cmath>
 #include <limits>
@@ -24,11 +22,7 @@ constexpr double kPerSharedByte = 1.0 / 25;  // from another core
 constexpr size_t kLongestGroup = 12;
 
 /// How much of the second-level cache a working set can count on.
-double near_cache_bytes() {
-  constexpr double kUsualSize = 512 << 10;  // for a system that does not say
-  static const auto size = static_cast<double>(sysconf(_SC_LEVEL2_CACHE_SIZE));
-  return (size > 0 ? size : kUsualSize) * 0.6;
-}
+constexpr double kNearShare = 0.6;
 
 struct Choice {
   Group group;
@@ -37,8 +31,13 @@ struct Choice {
 
 class Scheduler {
  public:
-  Scheduler(const Steps& steps, const std::vector<Usage>& usage, int threads)
-      : steps_(steps), usage_(usage), threads_(threads), needed_(usage.size()) {}
+  Scheduler(const Steps& steps, const std::vector<Usage>& usage, const Team& team, int threads, const Caches& caches)
+      : steps_(steps),
+        usage_(usage),
+        team_(team),
+        threads_(threads),
+        near_bytes_(kNearShare * static_cast<double>(caches.second)),
+        needed_(usage.size()) {}
 
   /// The best way to run the first n steps ends in `best[n].group`.
   std::pair<std::vector<Group>, double> run() {
@@ -46,9 +45,10 @@ class Scheduler {
     best_[0].cost = 0;
     for (size_t last = 0; last < steps_.list.size(); ++last) {
       weigh_alone(last);
-      for (const int strips : {static_cast<int>(std::min<int64_t>(threads_, op(last).rows)), 1}) {
-        weigh_groups(last, strips);
-        if (strips == 1) break;
+      int tried = 0;
+      for (const int most : {threads_, std::min(threads_, team_.quick()), 1}) {
+        const auto strips = static_cast<int>(std::min<int64_t>(most, op(last).rows));
+        if (std::exchange(tried, strips) != strips) weigh_groups(last, strips);
       }
     }
     std::vector<Group> groups;
@@ -72,7 +72,7 @@ class Scheduler {
   /// writes was most likely last in another's cache.
   double boundary_cost(const Group& group) const {
     const double bytes = bytes_of(group.last, 0) / group.tasks();
-    return bytes * (bytes > near_cache_bytes() / 2 ? 2 * kPerFarByte : kPerNearByte) +
+    return bytes * (bytes > near_bytes_ / 2 ? 2 * kPerFarByte : kPerNearByte) +
            (group.tasks() > 1 ? kBarrier + kBarrierPerTask * group.tasks() + bytes * kPerSharedByte : 0);
   }
 
@@ -90,22 +90,28 @@ class Scheduler {
 
   void weigh_alone(size_t step) {
     const kernels::Operator& alone = op(step);
-    const auto largest = [](int64_t total, int count) {
-      return static_cast<double>(ceil_div(total, count)) / static_cast<double>(total);
-    };
     for (int strips = 1; strips <= std::min<int64_t>(threads_, alone.rows); ++strips) {
-      for (const int shares : {1, static_cast<int>(std::min<int64_t>(threads_ / strips, alone.parts))}) {
-        const double share = largest(alone.parts, shares);
-        const double work =
-            alone.nanoseconds * largest(alone.rows, strips) + static_cast<double>(alone.weight_bytes) * kPerFarByte;
+      // Unequal threads share out either rows or parts.
+      const int room = (strips == 1 ? threads_ : std::min(threads_, team_.quick())) / strips;
+      for (const int shares : {1, static_cast<int>(std::clamp<int64_t>(room, 1, alone.parts))}) {
+        const double share = team_.longest(alone.parts, shares);
+        const double work = alone.nanoseconds * team_.longest(alone.rows, strips) +
+                            static_cast<double>(alone.weight_bytes) * kPerFarByte;
         offer({step, step, strips, shares}, kCall + work * share + sharing_cost(step, strips));
       }
     }
   }
 
-  /// Grows a group backwards from its last step, following the rows that its middle strip needs.
+  /// Grows a group backwards from its last step, following the rows that one strip needs: the middle one, or else the
+  /// slowest, which loses most to the rows that strips repeat.
   void weigh_groups(size_t last, int strips) {
-    if (steps_.list[last].results > 1) return;
+    const int watched = strips > team_.quick() ? strips - 1 : strips / 2;
+    const Range strip = team_.share(op(last).rows, strips, watched);
+    if (steps_.list[last].results > 1 || strip.size() == 0) return;
+    const double slowness = strips > team_.quick()
+                                ? team_.longest(op(last).rows, strips) * static_cast<double>(op(last).rows) /
+                                      static_cast<double>(strip.size())
+                                : 1;
     double work = 0;
     double weights = 0;
     double refetched = 0;  // of weights, if they are read again for each band
@@ -116,8 +122,7 @@ class Scheduler {
       const Step& current = steps_.list[step];
       const Usage& result = usage_[current.operands[0].storage];
       if (step < last && (result.rows == 0 || result.last > last || current.results > 1)) break;
-      const Range rows =
-          step == last ? share_of(op(last).rows, strips, strips / 2) : needed_[current.operands[0].storage];
+      const Range rows = step == last ? strip : needed_[current.operands[0].storage];
       for (size_t i = 1; i < current.operands.size(); ++i) {
         const int32_t storage = current.operands[i].storage;
         if (usage_[storage].rows == 0) continue;
@@ -130,8 +135,8 @@ class Scheduler {
       const auto count = static_cast<double>(rows.size());
       const auto band = static_cast<double>(band_rows(*current.op));
       const auto own_weights = static_cast<double>(current.op->weight_bytes);
-      work +=
-          current.op->nanoseconds * count / static_cast<double>(current.op->rows) + own_weights * kPerFarByte + kCall;
+      work += current.op->nanoseconds * slowness * count / static_cast<double>(current.op->rows) +
+              own_weights * kPerFarByte + kCall;
       weights += own_weights;
       refetched += (std::ceil(count / band) - 1) * (own_weights + kCall / kPerNearByte / 4);
       if (step == last) continue;
@@ -141,18 +146,20 @@ class Scheduler {
       must_reach = std::min(must_reach, result.first);
       if (must_reach < step) continue;
       const double shared = sharing_cost(step, strips) / 2 + sharing_cost(last, strips) / 2;
-      const bool near = rings + weights <= near_cache_bytes();
+      const bool near = rings + weights <= near_bytes_;
       offer({step, last, strips, 1, false},
             work + shared + (near ? refetched * kPerNearByte : (refetched + inner / 2) * kPerFarByte));
       if (strips > 1)
         offer({step, last, strips, 1, true},
-              work + shared + inner * (inner > near_cache_bytes() ? 2 * kPerFarByte : kPerNearByte));
+              work + shared + inner * (inner > near_bytes_ ? 2 * kPerFarByte : kPerNearByte));
     }
   }
 
   const Steps& steps_;
   const std::vector<Usage>& usage_;
+  const Team& team_;
   int threads_;
+  double near_bytes_;
   std::vector<Choice> best_;
   std::vector<Range> needed_;  // by storage
 };
@@ -184,14 +191,16 @@ int64_t band_rows(const kernels::Operator& op) {
   return std::min(round_up(static_cast<int64_t>(worth_a_call) + 1, op.efficient_rows), op.rows);
 }
 
-std::vector<Group> schedule(const Steps& steps, const std::vector<Usage>& usage, int threads) {
+std::vector<Group> schedule(const Steps& steps, const std::vector<Usage>& usage, const Team& team,
+                            const Caches& caches) {
   double work = 0;
   for (const Step& step : steps.list)
     work += step.op->nanoseconds + static_cast<double>(step.op->weight_bytes) * kPerFarByte;
   std::pair<std::vector<Group>, double> best{{}, std::numeric_limits<double>::infinity()};
   // Fewer threads are only worth weighing while they could beat the best even if they shared the work perfectly.
-  for (; threads >= 1 && work / threads < best.second; threads /= 2) {
-    auto candidate = Scheduler(steps, usage, threads).run();
+  for (int threads = team.size();
+       threads >= 1 && work / threads<best.second; threads = threads> team.quick() ? team.quick() : threads / 2) {
+    auto candidate = Scheduler(steps, usage, team, threads, caches).run();
     candidate.second += kWakeUp * std::log2(threads);
     if (candidate.second < best.second) best = std::move(candidate);
   }

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "backends/cpu/step.hpp"
+#include "backends/cpu/team.hpp"
 
 namespace dunnock::cpu {
 
@@ -27,13 +28,9 @@ struct Usage {
 
 std::vector<Usage> usage_of(const Steps& steps);
 
-/// The groups that a model of the caches says are quickest, on at most `threads`.
-std::vector<Group> schedule(const Steps& steps, const std::vector<Usage>& usage, int threads);
-
-/// Share `index` of `count` even ones.
-inline kernels::Range share_of(int64_t total, int count, int index) {
-  return {total * index / count, total * (index + 1) / count};
-}
+/// The groups that a model of the caches says are quickest, on some or all of the team.
+std::vector<Group> schedule(const Steps& steps, const std::vector<Usage>& usage, const Team& team,
+                            const Caches& caches);
 
 /// The rows of one operand that a range of a step's result needs.
 inline kernels::Range rows_needed(const Step& step, size_t operand, kernels::Range range) {

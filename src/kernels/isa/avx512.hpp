@@ -11,6 +11,7 @@ constexpr double kFloatRate = 90;
 // In assembly, because with the intrinsics GCC copies the sums between registers, and spills a full tile.
 #ifdef __AVX512VNNI__
 #define DUNNOCK_DOT_BYTES
+constexpr double kWordCost = 1;
 DUNNOCK_INLINE I dot_words(I sums, I a, I b) {
   asm("vpdpwssd %2, %1, %0" : "+v"(sums.raw) : "v"(a.raw), "v"(b.raw));
   return sums;
@@ -20,6 +21,7 @@ DUNNOCK_INLINE I dot_bytes(I sums, I a, I b) {
   return sums;
 }
 #else
+constexpr double kWordCost = 1.3;
 DUNNOCK_INLINE I dot_words(I sums, I a, I b) {
   __m512i products;
   asm("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0" : "+v"(sums.raw), "=&v"(products) : "v"(a.raw), "v"(b.raw));

@@ -37,6 +37,8 @@ template <class V>
 DUNNOCK_INLINE V in_register(V v) {
 #if HWY_TARGET != HWY_SCALAR && HWY_ARCH_X86
   asm("" : "+v"(v.raw));
+#elif HWY_TARGET != HWY_SCALAR
+  asm("" : "+w"(v.raw));
 #endif
   return v;
 }
@@ -67,7 +69,7 @@ DUNNOCK_INLINE void copy_few(void* to, const void* from, int64_t bytes) {
 // Each of these defines:
 //   Byte                       the type of quantized bytes
 //   kTileRows                  the pixels in a GEMM tile of 1, 2, ... vectors of channels
-//   kFloatRate                 see Kernels::float_rate
+//   kFloatRate, kWordCost      see Kernels
 //   dot_words(sums, a, b)      adds the two products of 16-bit halves in each lane
 //   dot_bytes(sums, a, b)      if DUNNOCK_DOT_BYTES: adds the four products of a's Bytes and b's int8s in each lane
 //   load_few, store_few        up to a vector's worth of bytes; the rest loads as zero
@@ -75,7 +77,11 @@ DUNNOCK_INLINE void copy_few(void* to, const void* from, int64_t bytes) {
 //   bound(x, lo, hi)           keeps NaN
 //   narrow(a, b, c, d, zero)   the lanes of the four, plus `zero`, as saturated Bytes, in order, in one vector
 //   store_quarter<q>(v, to, n) the first n bytes of quarter q of such a vector
-// and may define DUNNOCK_OWN_LOOK_UP with look_up_vectors(), or DUNNOCK_OWN_INTERLEAVE with interleave_bytes().
+// and may define:
+//   DUNNOCK_OWN_LOOK_UP        with look_up_vectors()
+//   DUNNOCK_OWN_INTERLEAVE     with interleave_bytes()
+//   DUNNOCK_WORDS_APART        with words_apart(), if dot_words takes its operands as Kernels::words_apart says
+//   DUNNOCK_BY_LANE            with ByLane and load_in_turn(), for vector/lanewise.hpp
 #if HWY_TARGET == HWY_SCALAR
 #include "kernels/isa/portable.hpp"
 #elif HWY_ARCH_ARM

@@ -7,6 +7,7 @@ namespace {
 using Byte = uint8_t;
 constexpr int kTileRows[] = {4, 4, 3};
 constexpr double kFloatRate = 3;
+constexpr double kWordCost = 2;
 
 DUNNOCK_INLINE I dot_words(I sums, I a, I b) {
   const auto low = static_cast<uint32_t>(static_cast<int16_t>(a.raw) * static_cast<int16_t>(b.raw));

@@ -67,11 +67,8 @@ class Sums {
  private:
   DUNNOCK_INLINE void store_some(I* sums, int64_t pixel, int64_t pixels) const {
     const int64_t used = (call_.channels + kLanes - 1) / kLanes;
-    for (int64_t row = 0; row < pixels && call_.pixel_terms != nullptr; ++row) {
-      for (int64_t v = 0; v < used; ++v) sums[row * kPanelVectors + v] += splat(call_.pixel_terms[pixel + row]);
-    }
-    store_pixels(
-        sums, pixels,
+    store_product(
+        call_, sums, pixels,
         target_of(*call_.stage, call_, call_.panel, used * kVectorBytes, pixel, call_.first_channel, call_.channels));
   }
 

@@ -14,7 +14,7 @@ constexpr int kBlockVectors = kPanelVectors / 2;
 
 /// Adds one line. Each column is loaded once for all the taps that read it, unless its bit is set in `outside`.
 template <Arithmetic kArithmetic, int kTaps, int kStride, class V, int kOutputs, int kVectors>
-DUNNOCK_INLINE void add_line(V (&sums)[kOutputs][kVectors], uintptr_t data, int64_t step, const std::byte* weights,
+DUNNOCK_INLINE void add_line(V (&sums)[kOutputs][kVectors], uintptr_t data, intptr_t step, const std::byte* weights,
                              uint32_t outside) {
   using D = Dot<kArithmetic>;
   using Lane = typename D::Lane;
@@ -31,7 +31,7 @@ DUNNOCK_INLINE void add_line(V (&sums)[kOutputs][kVectors], uintptr_t data, int6
     DUNNOCK_UNROLL
     for (int v = 0; v < kVectors; ++v) {
       // NOLINTNEXTLINE(performance-no-int-to-ptr)
-      const V x = in_register(load<Lane>(reinterpret_cast<const void*>(data + v * kVectorBytes)));
+      const V x = in_register(D::arranged(load<Lane>(reinterpret_cast<const void*>(data + v * kVectorBytes))));
       DUNNOCK_UNROLL
       for (int tap = 0; tap < kTaps; ++tap) {
         const int output = (column - tap) / kStride;

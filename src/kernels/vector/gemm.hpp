@@ -1,7 +1,7 @@
 // The matrix product behind every dense convolution. GemmCall has its layout and contract.
 #pragma once
 
-#include "kernels/vector/tile.hpp"
+#include "kernels/vector/lanewise.hpp"
 
 namespace dunnock::kernels::DUNNOCK_LEVEL {
 namespace {
@@ -40,6 +40,25 @@ struct PixelCursor {
   }
 };
 
+/// Calls `f(data, pixel, count)` for tiles of kTallest pixels, and of kLowest at the end. A last tile that is not full
+/// repeats a pixel.
+template <int kTallest, int kLowest, class Body>
+DUNNOCK_INLINE void for_each_tile(const GemmCall& call, Body f) {
+  PixelCursor cursor(call, 0);
+  int64_t pixel = 0;
+  const auto tiles = [&]<int kRows>(int64_t least_left) DUNNOCK_LAMBDA {
+    for (; call.pixels - pixel >= least_left; pixel += kRows) {
+      const std::byte* data[kRows];
+      cursor.take(data);
+      const int64_t count = least(call.pixels - pixel, kRows);
+      for_tile<1, kRows>([&](int, int r) DUNNOCK_LAMBDA { data[r] = r < count ? data[r] : data[0]; });
+      f(data, pixel, count);
+    }
+  };
+  tiles.template operator()<kTallest>(kTallest * 3 / 4);
+  tiles.template operator()<kLowest>(1);
+}
+
 /// Brings the next panel into the cache, a little at each step.
 struct Fetcher {
   uintptr_t upcoming = 0;
@@ -63,8 +82,14 @@ DUNNOCK_INLINE void multiply(V (&sums)[kRows][kVectors], const std::byte* const 
   const int64_t* segment = call.segments;
   const int64_t* const last_segment = segment + call.segment_count;
   do {
-    int64_t k = *segment;
-    const int64_t stop = k + call.segment_bytes;
+    auto k = static_cast<intptr_t>(*segment);
+    const auto stop = static_cast<intptr_t>(k + call.segment_bytes);
+#ifdef DUNNOCK_BY_LANE
+    if constexpr (kFold == 1) {
+      multiply_lanewise<ByLane<kArithmetic>>(sums, data, weights, k, stop);
+      if (k == stop) continue;
+    }
+#endif
     do {
       V w[kVectors];
       DUNNOCK_UNROLL
@@ -91,13 +116,24 @@ DUNNOCK_INLINE void add_pixel_terms(V (&sums)[kRows][kVectors], const GemmCall& 
   }
 }
 
+/// Stores integer sums that are in memory, as `store_pixels` takes them, with the call's terms for their pixels.
+DUNNOCK_INLINE void store_product(const GemmCall& call, I* sums, int64_t pixels, const Target& to) {
+  for (int64_t row = 0; row < pixels && call.pixel_terms != nullptr; ++row) {
+    for (int64_t v = 0; v * kLanes < to.channels; ++v)
+      sums[row * kPanelVectors + v] += splat(call.pixel_terms[to.pixel + row]);
+  }
+  store_pixels(sums, pixels, to);
+}
+
 /// The tiles for pixels [first, end).
 template <Arithmetic kArithmetic, int kRows, int kVectors>
 [[gnu::noinline]] void gemm_tiles(const GemmCall& call, int64_t first, int64_t end) {
   using D = Dot<kArithmetic>;
   constexpr int64_t kPanelStep = kVectors * kVectorBytes;
-  // A low tile reads its weights as fast as they can come, and a narrow one has no load to spare.
-  constexpr int kFetches = kVectors == 1 || kRows < 3 ? 0 : (kPanelStep / 2 + kCacheLine - 1) / kCacheLine;
+  // A low tile reads its weights as fast as they can come, and a narrow one has no load to spare. Arm's cores multiply
+  // slowly enough for their own prefetching.
+  constexpr int kFetches =
+      HWY_ARCH_ARM || kVectors == 1 || kRows < 3 ? 0 : (kPanelStep / 2 + kCacheLine - 1) / kCacheLine;
   PixelCursor cursor(call, first);
   Target target = target_of(*call.stage, call, call.panel, kPanelStep, first, call.first_channel, call.channels);
   Fetcher fetcher{reinterpret_cast<uintptr_t>(call.panel)};
@@ -201,7 +237,9 @@ void gemm_folded(const GemmCall& call) {
 template <Arithmetic kArithmetic, int kVectors = kPanelVectors>
 void gemm(const GemmCall& call) {
 #if HWY_TARGET != HWY_SCALAR
-  if (kVectors == kPanelVectors && call.fold > 1) return gemm_folded<kArithmetic>(call);
+  if constexpr (kVectors == kPanelVectors && !(kWordsApart && kArithmetic == Arithmetic::words)) {
+    if (call.fold > 1) return gemm_folded<kArithmetic>(call);
+  }
 #endif
   if constexpr (kVectors > 1) {
     if (call.channels <= (kVectors - 1) * kLanes) return gemm<kArithmetic, kVectors - 1>(call);

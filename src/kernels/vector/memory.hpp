@@ -83,7 +83,7 @@ DUNNOCK_INLINE void with_element(DType dtype, Body f) {
 
 /// The greater, or `lo` if x is NaN. That is just what the instructions of x86 and AArch64 do.
 DUNNOCK_INLINE F number_at_least(F x, F lo) {
-  return HWY_TARGET == HWY_SCALAR ? hn::IfThenElse(x > lo, x, lo) : hn::Max(x, lo);
+  return HWY_TARGET == HWY_SCALAR || HWY_ARCH_ARM_V7 ? hn::IfThenElse(x > lo, x, lo) : hn::Max(x, lo);
 }
 
 /// Rounds real numbers to steps. NaN gives the least.

@@ -123,12 +123,11 @@ void narrow_product(const NarrowPanel& panel, const GemmCall& call) {
 }
 
 /// Calls `f.template operator()<bits, vectors>()`.
-template <int kVectors = kPanelVectors, class Body>
+template <class Body>
 DUNNOCK_INLINE void with_form(const NarrowPanel& panel, Body f) {
-  if constexpr (kVectors > 1) {
-    if (panel.channels <= (kVectors - 1) * kLanes) return with_form<kVectors - 1>(panel, f);
-  }
-  panel.bits == 4 ? f.template operator()<4, kVectors>() : f.template operator()<8, kVectors>();
+  with_width<kPanelVectors, kLanes>(panel.channels, [&]<int kVectors>() DUNNOCK_LAMBDA {
+    panel.bits == 4 ? f.template operator()<4, kVectors>() : f.template operator()<8, kVectors>();
+  });
 }
 
 inline void add_mixed(Kernels& table) {

@@ -10,8 +10,12 @@
 namespace dunnock::kernels::DUNNOCK_LEVEL {
 
 void add_products(Kernels& table) {
+#if !defined(DUNNOCK_DOT_BYTES) || HWY_ARCH_X86  // Arm's dot product is only of bytes
   table.products[static_cast<int>(Arithmetic::words)] = {gemm<Arithmetic::words>, depthwise<Arithmetic::words>,
                                                          interleave_words};
+  table.word_cost = kWordCost;
+  table.words_apart = kWordsApart;
+#endif
 #ifdef DUNNOCK_DOT_BYTES
   table.products[static_cast<int>(Arithmetic::bytes)] = {gemm<Arithmetic::bytes>, depthwise<Arithmetic::bytes>,
                                                          interleave_quads};

@@ -7,6 +7,11 @@
 namespace dunnock::kernels::DUNNOCK_LEVEL {
 namespace {
 
+#ifdef DUNNOCK_WORDS_APART
+constexpr bool kWordsApart = true;
+#else
+constexpr bool kWordsApart = false;
+#endif
 constexpr int kPanelVectors = sizeof kTileRows / sizeof kTileRows[0];
 
 template <Arithmetic kArithmetic>
@@ -17,14 +22,22 @@ struct Dot {
   /// kCount lanes, again and again.
   template <int kCount>
   static DUNNOCK_INLINE V broadcast(const std::byte* from) {
-    using Unit = std::conditional_t<kCount == 1, Lane, double>;
+    using Unit = std::conditional_t<kCount == 1, Lane, uint64_t>;
     if constexpr (kCount == 4) {
       return hn::LoadDup128(hn::ScalableTag<Lane>(), reinterpret_cast<const Lane*>(from));
     } else {
       Unit unit;
       std::memcpy(&unit, from, sizeof unit);
-      return hn::BitCast(hn::ScalableTag<Lane>(), hn::Set(hn::ScalableTag<Unit>(), unit));
+      return arranged(hn::BitCast(hn::ScalableTag<Lane>(), hn::Set(hn::ScalableTag<Unit>(), unit)));
     }
+  }
+
+  /// Lanes of data, as `add` takes them.
+  static DUNNOCK_INLINE V arranged(V data) {
+#ifdef DUNNOCK_WORDS_APART
+    if constexpr (kArithmetic == Arithmetic::words) return words_apart(data);
+#endif
+    return data;
   }
 
   static DUNNOCK_INLINE V add(V sums, V data, V weights) {
@@ -89,6 +102,24 @@ DUNNOCK_INLINE void for_tile(Body f) {
     DUNNOCK_UNROLL
     for (int vector = 0; vector < kVectors; ++vector) f(row, vector);
   }
+}
+
+/// Calls `f.template operator()<i>()` for each i below kCount.
+template <int kCount, class Body>
+DUNNOCK_INLINE void for_constants(Body f) {
+  if constexpr (kCount > 0) {
+    for_constants<kCount - 1>(f);
+    f.template operator()<kCount - 1>();
+  }
+}
+
+/// Calls `f.template operator()<n>()` with the number of units, from 1 to kMost, that the channels take.
+template <int kMost, int64_t kUnit, class Body>
+DUNNOCK_INLINE void with_width(int64_t channels, Body f) {
+  if constexpr (kMost > 1) {
+    if (channels <= (kMost - 1) * kUnit) return with_width<kMost - 1, kUnit>(channels, f);
+  }
+  f.template operator()<kMost>();
 }
 
 /// For the end of a loop that sums. GCC would otherwise keep a copy of the sums in it for each type that they are later

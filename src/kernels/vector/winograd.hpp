@@ -9,15 +9,6 @@
 namespace dunnock::kernels::DUNNOCK_LEVEL {
 namespace {
 
-/// Calls `f.template operator()<i>()` for each i below kCount.
-template <int kCount, class Body>
-DUNNOCK_INLINE void for_constants(Body f) {
-  if constexpr (kCount > 0) {
-    for_constants<kCount - 1>(f);
-    f.template operator()<kCount - 1>();
-  }
-}
-
 template <Arithmetic kArithmetic, int kPoints>
 struct Transform {
   static constexpr int kPairs = kPoints / 2 - 1;
