@@ -84,7 +84,9 @@ def cycles(lines: tuple[str, ...], core: str, llvm: str) -> float | None:
     """For one turn, or None if the core lacks an instruction."""
     turns = 50
     command = [f"llvm-mca-{llvm}", "-mtriple=aarch64", f"-mcpu={core}", f"-iterations={turns}", "-all-views=0"]
-    done = subprocess.run([*command, "-summary-view"], input="\n".join(lines), capture_output=True, text=True, check=False)
+    done = subprocess.run(
+        [*command, "-summary-view"], input="\n".join(lines), capture_output=True, text=True, check=False
+    )
     total = re.search(r"Total Cycles: +(\d+)", done.stdout)
     return int(total[1]) / turns if total and "error" not in done.stderr else None
 
@@ -104,7 +106,9 @@ def main() -> int:
     parser.add_argument("--all", action="store_true", help="model every loop, and not only the widest tiles'")
     args = parser.parse_args()
 
-    print(f"| Loop | Instructions | Multiplications | Spills | {' | '.join(TARGETS)} |\n|---|{'--:|' * (3 + len(TARGETS))}")
+    print(
+        f"| Loop | Instructions | Multiplications | Spills | {' | '.join(TARGETS)} |\n|---|{'--:|' * (3 + len(TARGETS))}"
+    )
     count, faults = 0, []
     for name, code in sorted(functions(args.files, args.llvm), key=lambda function: function[0]):
         loops = [[instruction.text for instruction in loop] for loop in innermost_loops(code)]

@@ -2,8 +2,12 @@
 # tests. QEMU_CPU in the environment picks the core that it emulates.
 
 set(CMAKE_SYSTEM_NAME Linux)
-set(CMAKE_C_COMPILER ${triple}-gcc)
-set(CMAKE_CXX_COMPILER ${triple}-g++)
+if(NOT CMAKE_CXX_COMPILER)
+  set(CMAKE_C_COMPILER ${triple}-gcc)
+  set(CMAKE_CXX_COMPILER ${triple}-g++)
+endif()
+set(CMAKE_C_COMPILER_TARGET ${triple}) # for Clang
+set(CMAKE_CXX_COMPILER_TARGET ${triple})
 set(CMAKE_LIBRARY_ARCHITECTURE ${triple})
 set(CMAKE_CROSSCOMPILING_EMULATOR ${emulator} -L /usr/${triple})
 

@@ -47,6 +47,7 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   dunnock_level(neondot SOURCES ${extension} vector/fp16.cpp
     FLAGS -march=armv8.2-a+crypto+dotprod+fp16 -mtune=cortex-a55 ${in_order})
   dunnock_level(i8mm SOURCES vector/i8mm.cpp FLAGS -march=armv8.2-a+crypto+dotprod+i8mm ${in_order})
+  add_custom_target(arm_levels DEPENDS dunnock_neon dunnock_neondot dunnock_i8mm)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^arm")
   dunnock_level(neon SOURCES ${whole} FLAGS -march=armv7-a -mfpu=neon-vfpv4 -mfp16-format=ieee ${in_order})
 endif()

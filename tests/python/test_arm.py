@@ -87,7 +87,9 @@ def check(on_arm, path, core):
         elif port.quantization:
             assert_within_steps(actual[name], ours, name=name)
         else:
-            assert_close(actual[name], ours, **({"bound": FLOAT16_BOUND} if ours.dtype == np.float16 else {}), name=name)
+            assert_close(
+                actual[name], ours, **({"bound": FLOAT16_BOUND} if ours.dtype == np.float16 else {}), name=name
+            )
 
 
 @pytest.mark.parametrize("core", CORES)
