@@ -97,6 +97,19 @@ void add_session_options(CLI::App& app, SessionOptions& session) {
   app.add_option("--signature", session.signature, "The entry point, for a model that has several")->type_name("NAME");
   add_number(app, "--max-rewrites", session.max_rewrites, int64_t{0},
              "Stop optimizing after N rewrites, to bisect a wrong result");
+
+  app.option_defaults()->group("Limits");
+  Limits& limits = session.limits;
+  const auto add_limit = [&](const char* name, int64_t& limit, const char* help) {
+    add_number(app, name, limit, int64_t{0}, text("{} (default: {})", help, limit));
+  };
+  add_limit("--max-rank", limits.rank, "The most dimensions of a tensor");
+  add_limit("--max-operators", limits.operators, "The most operators");
+  add_limit("--max-nesting", limits.nesting, "How deep subgraphs and functions may be nested");
+  app.add_option("--max-memory", limits.memory, "The most memory, such as 500MB (default: 3/4 of the machine's)")
+      ->transform(CLI::AsSizeValue(false).description(""))
+      ->type_name("SIZE");
+  add_number(app, "--max-seconds", limits.seconds, 0.0, "The most time for loading, and for each run (default: none)");
 }
 
 void add_input_options(CLI::App& app, Options& options) {

@@ -26,8 +26,10 @@ dunnock_use_headers(test_api nlohmann/json.hpp)
 dunnock_test(test_operators LABEL kernels USES test_support SOURCES backends/operators_test.cpp)
 dunnock_test(test_graphs LABEL kernels USES test_support SOURCES backends/random_graphs_test.cpp)
 dunnock_test(test_optimizer USES test_support SOURCES backends/cores_test.cpp backends/views_test.cpp rewrite/rules_test.cpp)
-dunnock_test(test_core USES test_support dunnock_api SOURCES
-  base/numbers_test.cpp base/thread_pool_test.cpp ir/graph_test.cpp runtime/session_test.cpp)
+dunnock_test(test_core LABEL safety USES test_support dunnock_api SOURCES
+  base/numbers_test.cpp base/thread_pool_test.cpp ir/graph_test.cpp runtime/safety_test.cpp runtime/session_test.cpp
+  support/allocations.cpp)
+target_compile_definitions(test_core PRIVATE $<$<CONFIG:Sanitize>:DUNNOCK_SANITIZED>)
 add_custom_target(kernel_tests DEPENDS test_operators test_graphs)
 
 # A weak symbol in a level's objects is one that the linker might hand to a processor that cannot run it.
@@ -35,4 +37,8 @@ if(CMAKE_BUILD_TYPE STREQUAL Release)
   get_property(objects GLOBAL PROPERTY DUNNOCK_LEVEL_OBJECTS)
   add_test(NAME levels_share_no_code COMMAND ${CMAKE_NM} --defined-only ${objects} COMMAND_EXPAND_LISTS)
   set_tests_properties(levels_share_no_code PROPERTIES PASS_REGULAR_EXPRESSION "add_products" FAIL_REGULAR_EXPRESSION " W ")
+endif()
+
+if(DUNNOCK_BUILD_FUZZERS)
+  add_subdirectory(fuzz)
 endif()

@@ -7,6 +7,7 @@
 #include "dunnock/file.hpp"
 #include "dunnock/gemm.hpp"
 #include "dunnock/info.hpp"
+#include "dunnock/limits.hpp"
 #include "dunnock/report.hpp"
 #include "dunnock/session.hpp"
 #include "dunnock/spelling.hpp"

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "dunnock/info.hpp"
+#include "dunnock/limits.hpp"
 #include "dunnock/tensor.hpp"
 
 namespace dunnock {
@@ -39,6 +40,9 @@ struct SessionOptions {
   std::string signature{};
   /// Stops optimizing after this many rewrites, to bisect a wrong result. -1 means no limit.
   int64_t max_rewrites = -1;
+  Limits limits{};
+  /// It is asked while the model loads, and in every run, so several threads may ask it at once.
+  Cancelled cancelled{};
 };
 
 /// Runs a model, and holds the state that a streaming model carries from one run to the next.
@@ -51,11 +55,16 @@ class DUNNOCK_API Stream {
   ~Stream();
 
   /// Takes inputs in the model's order, and returns outputs that are the caller's to keep.
-  std::vector<Tensor> run(std::span<const Tensor> inputs);
-  std::vector<Tensor> run(std::initializer_list<Tensor> inputs) { return run({inputs.begin(), inputs.size()}); }
-  std::vector<Tensor> run(const std::map<std::string, Tensor>& inputs);
+  std::vector<Tensor> run(std::span<const Tensor> inputs, const RunOptions& options = {});
+  std::vector<Tensor> run(std::initializer_list<Tensor> inputs, const RunOptions& options = {}) {
+    return run(std::span(inputs.begin(), inputs.size()), options);
+  }
+  std::vector<Tensor> run(const std::map<std::string, Tensor>& inputs, const RunOptions& options = {});
   /// Writes into the caller's tensors. An entry of `outputs` that is `Tensor()` is replaced by a new tensor.
-  void run(std::span<const Tensor> inputs, std::span<Tensor> outputs);
+  void run(std::span<const Tensor> inputs, std::span<Tensor> outputs, const RunOptions& options = {});
+
+  /// From any thread, or a signal handler: stops the runs of this stream that have begun. Later ones are not affected.
+  void cancel() noexcept;
 
   /// Runs once, and returns the plan with the time of each step.
   PlanInfo profile(std::span<const Tensor> inputs);
@@ -77,7 +86,8 @@ class DUNNOCK_API Stream {
  protected:
   struct Impl;
   explicit Stream(std::unique_ptr<Impl> impl);
-  Impl& impl() const { return *impl_; }
+  /// Throws if the stream has been moved from.
+  Impl& impl() const;
 
  private:
   friend class Session;

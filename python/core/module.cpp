@@ -3,6 +3,7 @@
 
 #include "arrays.hpp"
 #include "bindings.hpp"
+#include "dunnock/limits.hpp"
 #include "dunnock/report.hpp"
 
 namespace dunnock::python {
@@ -12,6 +13,8 @@ const char* class_of(const Error& error) {
   if (dynamic_cast<const ModelError*>(&error) != nullptr) return "ModelError";
   if (dynamic_cast<const UnsupportedError*>(&error) != nullptr) return "UnsupportedError";
   if (dynamic_cast<const InputError*>(&error) != nullptr) return "InputError";
+  if (dynamic_cast<const LimitError*>(&error) != nullptr) return "LimitError";
+  if (dynamic_cast<const CancelledError*>(&error) != nullptr) return "CancelledError";
   if (dynamic_cast<const RunError*>(&error) != nullptr) return "RunError";
   return "Error";
 }
@@ -20,6 +23,7 @@ void translate(const std::exception_ptr& thrown, void* errors) {
   try {
     std::rethrow_exception(thrown);
   } catch (const Error& error) {
+    if (PyErr_Occurred() != nullptr) return;  // a signal's handler raised, and that is what stopped the work
     const nb::object type = nb::handle(static_cast<PyObject*>(errors)).attr(class_of(error));
     PyErr_SetObject(type.ptr(), to_str(error.what()).ptr());
   }

@@ -5,6 +5,7 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/variant.h>
+#include <unistd.h>
 
 #include "arrays.hpp"
 #include "bindings.hpp"
@@ -82,6 +83,13 @@ struct Operands {
   std::vector<Tensor> tensors;
 };
 
+/// Runs Python's signal handlers, and says whether one raised, as that of Ctrl-C does. Only the main thread has them.
+bool is_interrupted() {
+  if (gettid() != getpid()) return false;
+  const nb::gil_scoped_acquire gil;
+  return PyErr_CheckSignals() != 0;
+}
+
 /// A stream, and the session that it came from, which may be the same object.
 class Runner {
  public:
@@ -93,6 +101,7 @@ class Runner {
 
   const Session& session() const { return *session_; }
   void reset() { stream_->reset(); }
+  void cancel() { stream_->cancel(); }
 
   nb::dict state() const {
     nb::dict arrays;
@@ -109,7 +118,8 @@ class Runner {
     without_gil([&] { stream_->set_state(state); });
   }
 
-  nb::dict run(nb::handle inputs, nb::handle outputs) {
+  nb::dict run(nb::handle inputs, nb::handle outputs, std::optional<double> timeout) {
+    if (timeout && *timeout <= 0) throw InputError("timeout must be a positive number of seconds, or None");
     const Operands in = gather(inputs);
     Operands out{{}, std::vector<Tensor>(outputs_.size())};
     std::vector<nb::object> buffers;
@@ -123,7 +133,7 @@ class Runner {
         out.arrays[i] = std::move(array);
       }
     }
-    without_gil([&] { stream_->run(in.tensors, out.tensors); });
+    without_gil([&] { stream_->run(in.tensors, out.tensors, {timeout.value_or(0)}); });
     nb::dict results;
     for (size_t i = 0; i < outputs_.size(); ++i) {
       const bool given = !buffers.empty() && out.arrays[i].is_valid();
@@ -164,6 +174,8 @@ read in place where their layout allows, and must have the input's own dtype.
 `outputs` gives arrays to write into, in the same ways. They are returned, and any that is left out is allocated. New
 arrays never alias an input or a later result.
 
+After `timeout` seconds the run stops with a CancelledError. `cancel` and Ctrl-C stop it too.
+
 Other Python threads go on during the run. If it fails, the state of a streaming model stays as it was.)";
 
 }  // namespace
@@ -171,8 +183,16 @@ Other Python threads go on during the run. If it fails, the state of a streaming
 void bind_session(nb::module_& module) {
   nb::enum_<Precision>(module, "Precision").value("fp32", Precision::fp32).value("fp16", Precision::fp16);
 
+  nb::class_<Limits>(module, "Limits")
+      .def_rw("rank", &Limits::rank)
+      .def_rw("operators", &Limits::operators)
+      .def_rw("nesting", &Limits::nesting)
+      .def_rw("memory", &Limits::memory)
+      .def_rw("seconds", &Limits::seconds);
+
   nb::class_<SessionOptions>(module, "Options")
-      .def(nb::init<>())
+      .def("__init__", [](SessionOptions* self) { new (self) SessionOptions{.cancelled = is_interrupted}; })
+      .def_rw("limits", &SessionOptions::limits)
       .def_rw("backends", &SessionOptions::backends)
       .def_rw("threads", &SessionOptions::threads)
       .def_rw("precision", &SessionOptions::precision)
@@ -188,7 +208,8 @@ void bind_session(nb::module_& module) {
                           const SessionOptions& options) { new (self) Runner(builder.model(), options); })
       .def(nb::init<const ModelFile&, const SessionOptions&>())
       .def(nb::init<const Runner*>())
-      .def("run", &Runner::run, "inputs"_a.none(), "outputs"_a = nb::none(), kRunDoc)
+      .def("run", &Runner::run, "inputs"_a.none(), "outputs"_a = nb::none(), "timeout"_a = nb::none(), kRunDoc)
+      .def("cancel", &Runner::cancel, "From another thread: stops the runs that have begun, with a CancelledError.")
       .def("reset", &Runner::reset, "Returns the state of a streaming model to what it was at load.")
       .def("state", &Runner::state, "A copy of the state that runs have left so far, by name.")
       .def("set_state", &Runner::set_state, "state"_a,

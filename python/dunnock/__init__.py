@@ -10,7 +10,7 @@ from types import ModuleType
 from dunnock import _core
 from dunnock._core import Gemm, gemm
 from dunnock.builder import Builder, Expr
-from dunnock.errors import Error, InputError, ModelError, RunError, UnsupportedError
+from dunnock.errors import CancelledError, Error, InputError, LimitError, ModelError, RunError, UnsupportedError
 from dunnock.extend import load_plugin, register_operator
 from dunnock.info import DeviceInfo, OperatorInfo, Quantization, TensorInfo
 from dunnock.session import Session, Stream, devices
@@ -19,11 +19,13 @@ __version__ = _core.version()
 
 __all__ = [
     "Builder",
+    "CancelledError",
     "DeviceInfo",
     "Error",
     "Expr",
     "Gemm",
     "InputError",
+    "LimitError",
     "ModelError",
     "OperatorInfo",
     "Quantization",

@@ -15,7 +15,15 @@ class Precision(enum.Enum):
     fp32 = 0
     fp16 = 1
 
+class Limits:
+    rank: int
+    operators: int
+    nesting: int
+    memory: int
+    seconds: float
+
 class Options:
+    limits: Limits
     backends: Sequence[str]
     threads: int
     precision: Precision
@@ -89,8 +97,11 @@ class Runner:
         self,
         inputs: Mapping[str, ArrayLike] | Sequence[ArrayLike] | NDArray[Any],
         outputs: Mapping[str, NDArray[Any]] | Sequence[NDArray[Any] | None] | NDArray[Any] | None = None,
+        timeout: float | None = None,
     ) -> dict[str, NDArray[Any]]:
         """Runs the model, and returns its outputs by name. `outputs` gives arrays to write into."""
+    def cancel(self) -> None:
+        """From another thread: stops the runs that have begun, with a CancelledError."""
     def reset(self) -> None:
         """Returns the state of a streaming model to what it was at load."""
     def state(self) -> dict[str, NDArray[Any]]:

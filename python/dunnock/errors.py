@@ -19,3 +19,11 @@ class InputError(Error):
 
 class RunError(Error):
     """A run could not finish: an index from the data is out of range, a device failed, or memory ran out."""
+
+
+class LimitError(Error):
+    """The model needs more than one of the session's limits allows."""
+
+
+class CancelledError(RunError):
+    """Loading or a run was cancelled, or its timeout passed."""

@@ -23,6 +23,7 @@ _OPTION_FORMS = {
     "signature": "a name",
     "max_rewrites": "an integer",
 }
+_LIMITS = ("rank", "operators", "nesting", "memory", "seconds")
 
 
 def _options(**given: object) -> _core.Options:
@@ -49,6 +50,19 @@ def open_model(model: object) -> _core.ModelFile:
     if b"\0" in os.fsencode(model):
         raise InputError("the model's path has a null character: give a file's contents as bytes")
     return _core.ModelFile(model)
+
+
+def _set_limits(limits: _core.Limits, given: Mapping[str, float]) -> None:
+    if not isinstance(given, Mapping):
+        raise InputError(f"limits must be a dict from names to numbers, not {given!r}")
+    for name, value in given.items():
+        if name not in _LIMITS:
+            raise InputError(f"there is no limit {name!r}; the limits are {', '.join(_LIMITS)}")
+        try:
+            setattr(limits, name, value)
+        except TypeError:
+            kind = "a number" if name == "seconds" else "an integer"
+            raise InputError(f"the {name} limit must be {kind}, not {value!r}") from None
 
 
 class Stream(_core.Runner):
@@ -113,6 +127,7 @@ class Session(Stream):
         outputs: Any of the model's tensors, by name or index, to return in place of its outputs.
         signature: The entry point, for a model that has several.
         max_rewrites: Stops optimizing after this many rewrites, to bisect a wrong result.
+        limits: Any of "rank", "operators", "nesting", "memory" (in bytes) and "seconds", to change from its default.
     """
 
     def __init__(
@@ -127,6 +142,7 @@ class Session(Stream):
         outputs: Sequence[str | int] | None = None,
         signature: str | None = None,
         max_rewrites: int | None = None,
+        limits: Mapping[str, float] | None = None,
     ) -> None:
         options = _options(
             backends=[name.strip() for name in backends.split(",")] if isinstance(backends, str) else backends,
@@ -138,6 +154,7 @@ class Session(Stream):
             signature=signature,
             max_rewrites=max_rewrites,
         )
+        _set_limits(options.limits, limits or {})
         self._load(model, options)
 
     def _load(self, model: object, options: _core.Options) -> None:
@@ -149,7 +166,9 @@ class Session(Stream):
         if not isinstance(self._model, _core.ModelFile):
             raise InputError("a session that a Builder made has no file to pickle: pickle the function that builds it")
         model = bytes(self._model) if self._self_contained() else self._model.path()
-        return _unpickle, (model, {name: getattr(self._options, name) for name in _OPTION_FORMS}), self.state()
+        options = {name: getattr(self._options, name) for name in _OPTION_FORMS}
+        limits = {name: getattr(self._options.limits, name) for name in _LIMITS}
+        return _unpickle, (model, options, limits), self.state()
 
     def stream(self) -> Stream:
         """A stream with its own state and the same weights. It may outlive the session."""
@@ -206,10 +225,11 @@ class Session(Stream):
         return {key: _as_text(value) for key, value in self._metadata().items()}
 
 
-def _unpickle(model: object, values: Mapping[str, object]) -> Session:
+def _unpickle(model: object, values: Mapping[str, object], limits: Mapping[str, float]) -> Session:
     session, options = Session.__new__(Session), _core.Options()
     for name, value in values.items():
         setattr(options, name, value)
+    _set_limits(options.limits, limits)
     session._load(model, options)
     return session
 

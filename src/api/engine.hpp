@@ -3,10 +3,10 @@
 
 #include <atomic>
 #include <memory>
-#include <mutex>
 #include <new>
 #include <stdexcept>
 
+#include "base/watch.hpp"
 #include "dunnock/session.hpp"
 #include "runtime/executable.hpp"
 
@@ -16,11 +16,13 @@ namespace api {
 class Engine {
  public:
   /// `name` is how errors refer to the model.
-  Engine(std::shared_ptr<const Model> model, std::string name, const SessionOptions& options);
+  Engine(std::shared_ptr<const Model> model, std::string name, const SessionOptions& options,
+         std::shared_ptr<Allowance> allowance);
 
   const ModelInfo& info() const { return info_; }
   const std::string& name() const { return name_; }
   const Model& model() const { return *environment_.model; }
+  const std::shared_ptr<Allowance>& allowance() const { return allowance_; }
   runtime::Executable& executable() { return executable_; }
 
   /// Throws unless input `index` takes such a tensor.
@@ -33,6 +35,7 @@ class Engine {
   bool choose_shapes(const SessionOptions& options);
 
   std::string name_;
+  std::shared_ptr<Allowance> allowance_;
   ModelInfo info_;
   std::vector<Shape> usual_shapes_;
   runtime::Environment environment_;
@@ -53,6 +56,8 @@ decltype(auto) naming_errors(const std::string& name, F f) {
     fail<RunError>("{}: out of memory", name);
   } catch (const std::length_error&) {
     fail<RunError>("{}: out of memory", name);
+  } catch (const std::logic_error& error) {
+    fail<Error>("{}: internal error: {}", name, error.what());
   }
 }
 
@@ -61,14 +66,15 @@ decltype(auto) naming_errors(const std::string& name, F f) {
 struct __attribute__((visibility("hidden"))) Stream::Impl {
   explicit Impl(std::shared_ptr<api::Engine> shared) : engine(std::move(shared)) {}
 
-  void run(std::span<const Tensor> inputs, std::span<Tensor> outputs, PlanInfo* report);
+  void run(std::span<const Tensor> inputs, std::span<Tensor> outputs, const RunOptions& options, PlanInfo* report);
 
   std::shared_ptr<api::Engine> engine;
   /// Whoever sets this has `workspace` and `state`. Other threads that come meanwhile borrow spare workspaces.
   std::atomic_flag busy;
   runtime::Workspace workspace;
   runtime::State state;
-  std::mutex mutex;
+  std::atomic<uint32_t> cancels{0};
+  Mutex mutex;
   std::vector<runtime::Workspace> spares;
 };
 

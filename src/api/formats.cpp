@@ -61,7 +61,11 @@ std::span<const std::byte> ModelFile::bytes() const {
 const std::filesystem::path& ModelFile::path() const { return source_->path; }
 
 FileInfo ModelFile::describe() const {
-  return api::naming_errors(source_->name, [&] { return format_of(*source_->blob).describe(source_->blob); });
+  return api::naming_errors(source_->name, [&] {
+    const auto allowance = std::make_shared<Allowance>(Limits(), nullptr);
+    const Watch watch(allowance);
+    return format_of(*source_->blob).describe(source_->blob);
+  });
 }
 
 }  // namespace dunnock

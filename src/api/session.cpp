@@ -39,7 +39,11 @@ bool is_fixed(const TensorInfo& info) { return info.has_rank && is_known(info.sh
 
 std::shared_ptr<Engine> start(const std::string& name, const SessionOptions& options,
                               const std::function<std::shared_ptr<const Model>()>& read) {
-  return naming_errors(name, [&] { return std::make_shared<Engine>(read(), name, options); });
+  return naming_errors(name, [&] {
+    const auto allowance = std::make_shared<Allowance>(options.limits, options.cancelled);
+    const Watch watch(allowance);
+    return std::make_shared<Engine>(read(), name, options, allowance);
+  });
 }
 
 }  // namespace
@@ -55,8 +59,10 @@ size_t index_by_name(const std::vector<TensorInfo>& tensors, std::string_view na
   return found - tensors.begin();
 }
 
-Engine::Engine(std::shared_ptr<const Model> model, std::string name, const SessionOptions& options)
+Engine::Engine(std::shared_ptr<const Model> model, std::string name, const SessionOptions& options,
+               std::shared_ptr<Allowance> allowance)
     : name_(std::move(name)),
+      allowance_(std::move(allowance)),
       info_(model->info()),
       environment_{std::move(model), make_backends(options), {}, options.max_rewrites},
       executable_(
@@ -64,6 +70,7 @@ Engine::Engine(std::shared_ptr<const Model> model, std::string name, const Sessi
           input_elements(info_), environment_) {
   const std::optional<std::vector<ir::Type>> outputs =
       choose_shapes(options) ? executable_.prepare(usual_shapes_) : std::nullopt;
+  for (const BlobPtr& blob : environment_.model->blobs()) blob->finish_loading();
   const bool one_shape = std::all_of(info_.inputs.begin(), info_.inputs.end(), is_fixed);
   const bool resized =
       !std::ranges::equal(info_.inputs, environment_.model->info().inputs, {}, &TensorInfo::shape, &TensorInfo::shape);
@@ -150,6 +157,7 @@ Stream Session::stream() const { return Stream(std::make_unique<Impl>(impl().eng
 std::optional<std::vector<Shape>> Session::prepare(const std::vector<Shape>& inputs) const {
   api::Engine& engine = *impl().engine;
   return api::naming_errors(engine.name(), [&]() -> std::optional<std::vector<Shape>> {
+    const Watch watch(engine.allowance(), nullptr, &impl().cancels);
     require<InputError>(inputs.size() == info().inputs.size(), "it takes {} input(s), not {}", info().inputs.size(),
                         inputs.size());
     for (size_t i = 0; i < inputs.size(); ++i) engine.check_shape(i, inputs[i]);
@@ -167,12 +175,15 @@ PlanInfo Session::plan() const {
   api::Engine& engine = *impl().engine;
   PlanInfo report;
   if (engine.executable().describe(report)) return report;
-  if (!api::naming_errors(engine.name(), [&] { return engine.executable().prepare(engine.usual_shapes()); })) {
-    std::vector<Tensor> zeros;
+  std::vector<Tensor> zeros;
+  const bool planned = api::naming_errors(engine.name(), [&] {
+    const Watch watch(engine.allowance(), nullptr, &impl().cancels);
+    if (engine.executable().prepare(engine.usual_shapes())) return true;
     for (size_t i = 0; i < inputs().size(); ++i)
       zeros.push_back(Tensor::zeros(inputs()[i].dtype, engine.usual_shapes()[i]));
-    stream().run(zeros);
-  }
+    return false;
+  });
+  if (!planned) stream().run(zeros);
   engine.executable().describe(report);
   return report;
 }

@@ -30,6 +30,7 @@ struct Call {
       Tensor& output = outputs[i];
       const ir::Type& type = types[i];
       if (!output) {
+        const Watch::Pause pause;  // it is the caller's, and does not count against the session
         output = Tensor(type.dtype(), type.shape);
         pointers.push_back(output.data());
         continue;
@@ -37,6 +38,8 @@ struct Call {
       require<InputError>(output.dtype() == type.dtype() && output.shape() == type.shape,
                           "the buffer for the output '{}' must be {} {}, not {} {}", engine.info().outputs[i].name,
                           type.dtype(), type.shape, output.dtype(), output.shape());
+      require<InputError>(output.data() != nullptr || type.bytes() == 0, "the buffer for the output '{}' is null",
+                          engine.info().outputs[i].name);
       const bool in_place = is_aligned(output) && !overlaps(output, inputs) && !overlaps(output, outputs.first(i));
       pointers.push_back(in_place ? output.data()
                                   : detours.emplace_back(i, Tensor(type.dtype(), type.shape)).second.data());
@@ -70,8 +73,10 @@ class Claim {
 
 }  // namespace
 
-void Stream::Impl::run(std::span<const Tensor> inputs, std::span<Tensor> outputs, PlanInfo* report) {
+void Stream::Impl::run(std::span<const Tensor> inputs, std::span<Tensor> outputs, const RunOptions& options,
+                       PlanInfo* report) {
   api::naming_errors(engine->name(), [&] {
+    const Watch watch(engine->allowance(), &options, &cancels);
     const ModelInfo& info = engine->info();
     require<InputError>(inputs.size() == info.inputs.size(), "it takes {} input(s), not {}", info.inputs.size(),
                         inputs.size());
@@ -103,35 +108,46 @@ Stream::Stream(Stream&&) noexcept = default;
 Stream& Stream::operator=(Stream&&) noexcept = default;
 Stream::~Stream() = default;
 
-void Stream::run(std::span<const Tensor> inputs, std::span<Tensor> outputs) { impl_->run(inputs, outputs, nullptr); }
+Stream::Impl& Stream::impl() const {
+  require<InputError>(impl_ != nullptr, "the stream or session has been moved from");
+  return *impl_;
+}
 
-std::vector<Tensor> Stream::run(std::span<const Tensor> inputs) {
+void Stream::run(std::span<const Tensor> inputs, std::span<Tensor> outputs, const RunOptions& options) {
+  impl().run(inputs, outputs, options, nullptr);
+}
+
+void Stream::cancel() noexcept {
+  if (impl_) ++impl_->cancels;
+}
+
+std::vector<Tensor> Stream::run(std::span<const Tensor> inputs, const RunOptions& options) {
   std::vector<Tensor> results(outputs().size());
-  run(inputs, results);
+  run(inputs, results, options);
   return results;
 }
 
-std::vector<Tensor> Stream::run(const std::map<std::string, Tensor>& inputs) {
+std::vector<Tensor> Stream::run(const std::map<std::string, Tensor>& inputs, const RunOptions& options) {
   std::vector<Tensor> ordered(info().inputs.size());
   for (const auto& [name, tensor] : inputs) ordered[input_index(name)] = tensor;
-  return run(ordered);
+  return run(ordered, options);
 }
 
 PlanInfo Stream::profile(std::span<const Tensor> inputs) {
   std::vector<Tensor> results(outputs().size());
   PlanInfo report;
-  impl_->run(inputs, results, &report);
+  impl().run(inputs, results, {}, &report);
   return report;
 }
 
 void Stream::reset() {
-  const Claim claim(impl_->busy);
+  const Claim claim(impl().busy);
   require<InputError>(static_cast<bool>(claim), "{}: the stream cannot be reset while it runs", impl_->engine->name());
   impl_->state = {};
 }
 
 std::map<std::string, Tensor> Stream::state() const {
-  return api::naming_errors(impl_->engine->name(), [&] {
+  return api::naming_errors(impl().engine->name(), [&] {
     const Claim claim(impl_->busy);
     require<InputError>(static_cast<bool>(claim), "the stream's state cannot be read while it runs");
     return impl_->engine->executable().export_state(impl_->state);
@@ -139,21 +155,21 @@ std::map<std::string, Tensor> Stream::state() const {
 }
 
 void Stream::set_state(const std::map<std::string, Tensor>& state) {
-  api::naming_errors(impl_->engine->name(), [&] {
+  api::naming_errors(impl().engine->name(), [&] {
     const Claim claim(impl_->busy);
     require<InputError>(static_cast<bool>(claim), "the stream's state cannot be set while it runs");
     impl_->state = impl_->engine->executable().import_state(state);
   });
 }
 
-const ModelInfo& Stream::info() const { return impl_->engine->info(); }
+const ModelInfo& Stream::info() const { return impl().engine->info(); }
 
 size_t Stream::input_index(std::string_view name) const {
-  return api::naming_errors(impl_->engine->name(), [&] { return api::index_by_name(inputs(), name, "input"); });
+  return api::naming_errors(impl().engine->name(), [&] { return api::index_by_name(inputs(), name, "input"); });
 }
 
 size_t Stream::output_index(std::string_view name) const {
-  return api::naming_errors(impl_->engine->name(), [&] { return api::index_by_name(outputs(), name, "output"); });
+  return api::naming_errors(impl().engine->name(), [&] { return api::index_by_name(outputs(), name, "output"); });
 }
 
 }  // namespace dunnock

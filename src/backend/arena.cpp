@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "base/numbers.hpp"
+#include "base/watch.hpp"
 
 namespace dunnock::backend {
 namespace {
@@ -33,6 +34,7 @@ size_t place_blocks(std::span<Block> blocks) {
           taken.emplace_back(other->offset, other->offset + other->bytes);
       }
     }
+    poll(std::ssize(taken) + std::ssize(spanned));
     std::sort(taken.begin(), taken.end());
     block->offset = 0;
     for (const auto& [start, end] : taken) {

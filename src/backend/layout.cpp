@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/strided.hpp"
+#include "base/watch.hpp"
 #include "ir/nodes.hpp"
 
 namespace dunnock::backend {
@@ -14,6 +15,8 @@ using ir::ValueId;
 
 /// How far back through reshapes and transposes a place is handed. Longer chains have been merged by then.
 constexpr int kLongestChain = 8;
+/// A view remembers only this many of the movements that made it, which are just for reports.
+constexpr size_t kMostRemembered = 64;
 
 View moved(View view, size_t axis, int64_t positions) {
   view.offset += positions * view.strides[axis];
@@ -182,6 +185,9 @@ class Planner {
   // Then the steps are listed in order.
 
   void copy(View to, View from, ir::Type copied) {
+    // Mirroring a short axis far out takes a copy for each repeat.
+    require_size_within_memory("the plan", uint64_t{layout_.steps.size()} * sizeof(Placement) * 4);
+    poll(kWorkPerOperator);
     if (copied.bytes() > 0) layout_.steps.push_back({nullptr, {std::move(from)}, {std::move(to)}, std::move(copied)});
   }
 
@@ -218,7 +224,7 @@ class Planner {
   /// Starts the view of a movement's result, as that of its operand.
   View& derive(NodeId id) {
     View& view = views_[node(id).output] = view_of(node(id).inputs[0]);
-    view.through.push_back(id);
+    if (view.through.size() < kMostRemembered) view.through.push_back(id);
     return view;
   }
 

@@ -3,10 +3,10 @@
 
 #include <functional>
 #include <memory>
-#include <mutex>
 #include <unordered_map>
 
 #include "base/digest.hpp"
+#include "base/locks.hpp"
 #include "ir/graph.hpp"
 
 namespace dunnock::backend {
@@ -27,7 +27,7 @@ class WeightStore {
   static Handle hold(const Tensor& tensor) { return {tensor.owner(), tensor.data()}; }
 
  private:
-  std::mutex mutex_;
+  Mutex mutex_;
   std::unordered_map<Digest, std::weak_ptr<const void>, Digest::Hash> entries_;
   size_t sweep_at_ = 0;
 };

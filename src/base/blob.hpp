@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "base/digest.hpp"
+#include "base/watch.hpp"
 
 namespace dunnock {
 
@@ -23,8 +24,17 @@ class Blob {
   Blob& operator=(const Blob&) = delete;
   ~Blob();
 
+  /// For parsing, while the model is being loaded.
   std::span<const std::byte> bytes() const { return bytes_; }
   const Digest& identity() const { return identity_; }
+
+  /// Says that the model has been loaded. From then on the file is read and its mapping is left alone, because touching
+  /// that after somebody has cut the file short would end the process.
+  void finish_loading() const { loaded_ = true; }
+  /// Whether `bytes()` may be used.
+  bool is_in_memory() const { return descriptor_ < 0 || !loaded_; }
+  /// Copies a range of `bytes()`, which is safe at any time.
+  void read(std::span<const std::byte> range, void* to) const;
 
   /// Throws if the mapped file was written to since it was opened: its pages can then no longer be trusted.
   void require_unchanged() const;
@@ -39,10 +49,15 @@ class Blob {
   std::span<const std::byte> bytes_;
   Digest identity_ = Digest::unique();
   std::vector<std::byte> owned_;
+  Charge charge_;
   int descriptor_ = -1;
   int64_t modified_ns_ = 0;
   mutable std::atomic<size_t> bytes_read_{0};
+  mutable std::atomic<bool> loaded_{false};
 };
+
+/// The real path of `name` in `folder`. Throws a ModelError if it is missing, or leads out by its path or by a link.
+std::filesystem::path file_within(const std::filesystem::path& folder, std::string_view name);
 
 using BlobPtr = std::shared_ptr<const Blob>;
 

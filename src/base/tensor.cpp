@@ -6,6 +6,7 @@
 
 #include "base/numbers.hpp"
 #include "base/text.hpp"
+#include "base/watch.hpp"
 
 namespace dunnock {
 
@@ -46,16 +47,22 @@ int64_t Shape::elements() const {
   return none ? 0 : product;
 }
 
-void Shape::refuse_rank() { fail<UnsupportedError>("a tensor needs more than {} dimensions", kMaxRank); }
+void Shape::refuse_rank() {
+  fail<LimitError>("a tensor needs more than {} dimensions, which is the highest rank limit", kMaxRank);
+}
 
 std::string to_string(const Shape& shape) { return "[" + join(shape) + "]"; }
 
 Tensor::Tensor(DType dtype, const Shape& shape) : dtype_(dtype), present_(true), shape_(shape) {
   constexpr size_t kCacheLine = 64;
   size_t room = bytes() + kCacheLine;
+  Charge charge("a tensor", bytes());
   void* block = std::malloc(room);
   if (block == nullptr) fail<RunError>("out of memory for a {} tensor of shape {}", dtype, shape);
-  owner_ = std::shared_ptr<void>(block, std::free);
+  owner_ = std::shared_ptr<void>(block, [charge = std::move(charge)](void* memory) mutable {
+    std::free(memory);
+    charge = {};  // a weak pointer may keep the deleter
+  });
   data_ = std::align(kCacheLine, bytes(), block, room);
 }
 

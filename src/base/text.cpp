@@ -4,6 +4,8 @@
 
 #include <fmt/format.h>
 
+#include "dunnock/limits.hpp"
+
 namespace dunnock {
 
 std::string detail::vformat(fmt::string_view pattern, fmt::format_args args) { return fmt::vformat(pattern, args); }
@@ -18,6 +20,10 @@ void rethrow_within(const std::string& context) {
     throw UnsupportedError(message(error));
   } catch (const InputError& error) {
     throw InputError(message(error));
+  } catch (const LimitError& error) {
+    throw LimitError(message(error));
+  } catch (const CancelledError& error) {
+    throw CancelledError(message(error));
   } catch (const RunError& error) {
     throw RunError(message(error));
   } catch (const Error& error) {

@@ -3,11 +3,11 @@
 
 #include <functional>
 #include <memory>
-#include <mutex>
 #include <span>
 
 #include "base/blob.hpp"
 #include "base/digest.hpp"
+#include "base/locks.hpp"
 #include "dunnock/tensor.hpp"
 
 namespace dunnock::ir {
@@ -19,17 +19,21 @@ using ConstantPtr = std::shared_ptr<const Constant>;
 /// that digest, so planning for a new shape neither computes nor reads them. Constants belong to no graph.
 class Constant {
  public:
+  /// How deep the recipes under a constant lie, and how many of them may have to be followed to make it.
+  struct Effort {
+    int depth, recipes;
+  };
+
   /// Data in memory, identified by its contents.
   static ConstantPtr of(const Tensor& tensor);
   /// A range of a model file, at any alignment. It is not read until it is needed.
   static ConstantPtr in(BlobPtr blob, std::span<const std::byte> bytes);
   /// Data that `make` computes when it is needed. `digest` must follow from all that decides the data.
-  static ConstantPtr lazy(Digest digest, size_t bytes, std::function<Tensor()> make, int depth = 1);
+  static ConstantPtr lazy(Digest digest, size_t bytes, std::function<Tensor()> make, Effort effort = {1, 1});
 
   const Digest& digest() const { return digest_; }
   size_t bytes() const { return bytes_; }
-  /// How many recipes lie under this one.
-  int depth() const { return depth_; }
+  Effort effort() const { return effort_; }
 
   /// The data, aligned for `dtype`. It may point into a mapped file: a plan must keep a `copy` instead.
   Tensor load(DType dtype, const Shape& shape) const;
@@ -37,13 +41,16 @@ class Constant {
   Tensor copy() const;
 
  private:
+  /// The data, which keeps its owner alive.
+  std::shared_ptr<const void> produce() const;
+
   Digest digest_;
   size_t bytes_ = 0;
-  int depth_ = 0;
+  Effort effort_{};
   std::function<Tensor()> make_;
   BlobPtr blob_;
-  mutable std::mutex mutex_;
-  mutable const void* data_ = nullptr;
+  std::span<const std::byte> range_;  // of the blob
+  mutable Mutex mutex_;
   mutable std::shared_ptr<const void> kept_;  // small results stay; large ones last only while somebody holds them
   mutable std::weak_ptr<const void> shared_;
 };

@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "base/watch.hpp"
 #include "ir/graph.hpp"
 
 namespace dunnock::ir {
@@ -14,7 +15,7 @@ struct Array {
   const Type& type;
   void* data;
   /// Where an evaluation gets the working memory that goes with this array.
-  std::pmr::memory_resource* memory = std::pmr::new_delete_resource();
+  std::pmr::memory_resource* memory = working_memory();
 
   const Shape& shape() const { return type.shape; }
   int64_t size() const { return type.shape.elements(); }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/watch.hpp"
 #include "ir/evaluate.hpp"
 
 namespace dunnock::ir {
@@ -9,6 +10,16 @@ namespace {
 
 /// Recipes for constants nest no deeper than this, so that following or freeing one cannot overflow the stack.
 constexpr int kDeepestRecipe = 100;
+/// A constant that two recipes share is made again for each, so a chain of those would double its cost at every link.
+constexpr int kMostRecipes = 1000;
+
+/// An operator may expand to any number of values. A graph has at most this many for each operator that is allowed,
+/// beside those of a few unrolled loops.
+constexpr int64_t kValuesPerOperator = 4;
+constexpr int64_t kSpareValues = 50'000;
+/// A value with its node or recipe, and a recipe's copy of one operand.
+constexpr size_t kBytesPerValue = 600;
+constexpr size_t kBytesPerOperand = 150;
 
 template <class T>
 std::vector<T> contents(const Value& value) {
@@ -60,15 +71,30 @@ Tensor Value::resolve() const { return constant() ? graph().load(id_) : graph().
 std::vector<int64_t> Value::ints() const { return contents<int64_t>(*this); }
 std::vector<double> Value::reals() const { return contents<double>(*this); }
 
+void Graph::admit(const Type& type, size_t operands) {
+  type.validate();
+  // An empty tensor counts as if it had one element across, because work may go by its other dimensions.
+  uint64_t bytes = size_of(type.dtype());
+  for (const int64_t dim : type.shape) bytes *= std::max<int64_t>(dim, 1);
+  require_size_within_memory("a tensor", bytes);
+  require_size_within_memory("the graph", bytes_ += kBytesPerValue + operands * kBytesPerOperand);
+  require<LimitError>(std::ssize(values_) < kValuesPerOperator * limits().operators + kSpareValues,
+                      "its operators expand to too many steps: the operators limit is {}", limits().operators);
+  poll(kWorkPerOperator);
+}
+
 ValueId Graph::add_value(Slot slot) {
-  slot.type.validate();
   values_.push_back(std::move(slot));
   return static_cast<ValueId>(values_.size() - 1);
 }
 
-Value Graph::add_input(Type type) { return {*this, inputs_.emplace_back(add_value({std::move(type)}))}; }
+Value Graph::add_input(Type type) {
+  admit(type);
+  return {*this, inputs_.emplace_back(add_value({std::move(type)}))};
+}
 
 Value Graph::add_constant(Type type, ConstantPtr constant) {
+  admit(type);
   require(constant->bytes() == type.bytes(), "a constant of {} has {} bytes, and needs {}", type, constant->bytes(),
           type.bytes());
   return {*this, add_value({std::move(type), std::move(constant)})};
@@ -91,7 +117,7 @@ Value Graph::add(Op op, std::span<const Value> operands, const std::optional<Ele
             "{} cannot give {}", name_of(op), *element);
     results[0].element = *element;
   }
-  for (const Type& result : results) result.validate();
+  for (const Type& result : results) admit(result, operands.size());
   const bool empty = std::all_of(results.begin(), results.end(), [](const Type& t) { return t.bytes() == 0; });
   if (constant || empty) return fold(std::move(op), empty ? operands.first(0) : operands, std::move(results));
 
@@ -104,25 +130,26 @@ Value Graph::add(Op op, std::span<const Value> operands, const std::optional<Ele
 
 Value Graph::fold(Op op, std::span<const Value> operands, std::vector<Type> results) {
   if (!operands.empty() && (std::holds_alternative<Reshape>(op) || std::holds_alternative<Bitcast>(op))) {
-    return add_constant(std::move(results[0]), operands[0].constant());
+    return {*this, add_value({std::move(results[0]), operands[0].constant()})};
   }
   const auto recipe = std::make_shared<Recipe>(Recipe{std::move(op), {}, std::move(results)});
   Digester digester;
   digester.add(digest_of(recipe->op)).add(recipe->results[0]);
-  int depth = 1;
+  Constant::Effort effort{1, 1};
   recipe->operands.reserve(operands.size());
   for (const Value& operand : operands) {
     recipe->operands.emplace_back(operand.type(), operand.constant());
     digester.add(operand.type()).add(operand.constant()->digest());
-    depth = std::max(depth, operand.constant()->depth() + 1);
+    const auto [depth, recipes] = operand.constant()->effort();
+    effort = {std::max(effort.depth, depth + 1), std::min(effort.recipes + recipes, kMostRecipes)};
   }
+  const bool at_once = effort.depth > kDeepestRecipe || effort.recipes == kMostRecipes;
   const Value first(*this, static_cast<ValueId>(values_.size()));
   for (size_t i = 0; i < recipe->results.size(); ++i) {
     const Type& type = recipe->results[i];
-    add_constant(type, depth > kDeepestRecipe ? Constant::of(recipe->follow(i))
-                                              : Constant::lazy(
-                                                    digester.add(i).finish(), type.bytes(),
-                                                    [recipe, i] { return recipe->follow(i); }, depth));
+    const auto follow = [recipe, i] { return recipe->follow(i); };
+    add_value({type, at_once ? Constant::of(follow())
+                             : Constant::lazy(digester.add(i).finish(), type.bytes(), follow, effort)});
   }
   return first;
 }

@@ -155,6 +155,8 @@ class Graph {
     NodeId producer = kNone;
   };
 
+  /// Holds the graph, which is about to get such a value, to the thread's limits.
+  void admit(const Type& type, size_t operands = 0);
   ValueId add_value(Slot slot);
   Value fold(Op op, std::span<const Value> operands, std::vector<Type> results);
 
@@ -163,6 +165,7 @@ class Graph {
   std::deque<Node> nodes_;
   std::vector<ValueId> inputs_, outputs_;
   std::vector<SourceId> sources_;
+  size_t bytes_ = 0;  // roughly, what has been added
 };
 
 /// The text form, a node to a line.

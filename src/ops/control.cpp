@@ -5,6 +5,8 @@ namespace {
 
 /// Unrolling lets counters, and the slices that they pick, fold away. Beyond this, planning would take too long.
 constexpr int kMostUnrolledSteps = 128;
+/// The same for long bodies, and for loops within loops.
+constexpr size_t kMostUnrolledValues = 40'000;
 
 Value as_condition(Value value) {
   require(value.elements() == 1, "a condition must have one element, and has the shape {}", value.shape());
@@ -47,7 +49,9 @@ Values while_loop(Value condition, Values carried, const Values& invariant, cons
   };
   std::vector<Values> stacks(scanned.size());
   condition = as_condition(condition);
+  const size_t most_values = graph.value_count() + kMostUnrolledValues;
   for (int step = 0; step < kMostUnrolledSteps && condition.constant() && holds(condition); ++step) {
+    if (graph.value_count() > most_values) break;
     const Values results = checked(graph, joined(carried, invariant));
     condition = results[0];
     carried = joined({}, std::span(results).subspan(1, count));

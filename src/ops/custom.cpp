@@ -1,14 +1,13 @@
 #include "ops/custom.hpp"
 
-#include <mutex>
-
+#include "base/locks.hpp"
 #include "ops/math.hpp"
 
 namespace dunnock::ops {
 namespace {
 
 struct Registry {
-  std::mutex mutex;
+  Mutex mutex;
   std::map<std::string, RegistrationPtr> entries;
 };
 

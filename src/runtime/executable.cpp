@@ -31,6 +31,7 @@ void finish_stage(const Stage& stage, size_t depth, Workspace& workspace, PlanIn
   for (const size_t slot : stage.operands) operands.push_back(workspace.slots[slot]);
   const LoopRunner::Results results = stage.loop->run(operands, report);
   for (const Tensor& result : results.tensors) {
+    workspace.held.resize(std::max(workspace.held.size(), workspace.slots.size() + 1));
     workspace.held[workspace.slots.size()] = result;
     workspace.slots.push_back(result.data());
   }
@@ -39,6 +40,22 @@ void finish_stage(const Stage& stage, size_t depth, Workspace& workspace, PlanIn
 }
 
 }  // namespace
+
+// A path may be as long as the model, so its stages are not left to free each other by recursion.
+Stage::~Stage() {
+  constinit thread_local std::shared_ptr<const Stage>* successor = nullptr;
+  if (next.empty()) return;
+  if (successor != nullptr && !*successor) {
+    *successor = std::move(next.begin()->second);
+    return;
+  }
+  std::shared_ptr<const Stage> following;
+  std::shared_ptr<const Stage>* const outer = std::exchange(successor, &following);
+  for (auto& branch : next) {
+    for (following = std::move(branch.second); following;) std::exchange(following, nullptr).reset();
+  }
+  successor = outer;
+}
 
 void* State::read(const StateRead& read) {
   require<InputError>(
@@ -135,8 +152,10 @@ void Executable::run(std::span<const Tensor> inputs, const PlaceOutputs& place_o
   for (size_t depth = 0;; ++depth) {
     if (depth == path.size()) {
       path.push_back(find_or_trace(shapes, path, &workspace, state));
-      const std::lock_guard lock(mutex_);
-      latest_ = path;
+      if (path.back()->last) {
+        const std::lock_guard lock(mutex_);
+        latest_ = path;
+      }
     }
     const Stage& stage = *path[depth];
     for (const StateRead& read : stage.states) slots.push_back(state->read(read));
@@ -146,7 +165,7 @@ void Executable::run(std::span<const Tensor> inputs, const PlaceOutputs& place_o
       place_outputs(std::span(stage.results).first(stage.results.size() - stage.writes.size()), arguments);
       for (const size_t index : stage.writes) arguments.push_back(state->variables[index].next.data());
     } else {
-      held.resize(std::max(held.size(), stage.slots.size()));
+      held.resize(std::max(held.size(), slots.size() + stage.results.size()));
       for (const ir::Type& type : stage.results) {
         Tensor& tensor = held[slots.size()];
         if (!has_type(tensor, type)) tensor = Tensor(type.dtype(), type.shape);
@@ -163,12 +182,12 @@ void Executable::run(std::span<const Tensor> inputs, const PlaceOutputs& place_o
       for (const size_t index : stage.writes) std::swap(state->variables[index].current, state->variables[index].next);
       return;
     }
+    poll(kWorkPerOperator);
     finish_stage(stage, depth, workspace, report);
   }
 }
 
 std::map<std::string, Tensor> Executable::export_state(const State& state) {
-  const std::lock_guard tracing(tracing_);
   std::map<std::string, Tensor> variables;
   for (const auto& [name, index] : state_names_.all()) {
     if (index < state.variables.size() && state.variables[index].current)
@@ -178,7 +197,6 @@ std::map<std::string, Tensor> Executable::export_state(const State& state) {
 }
 
 State Executable::import_state(const std::map<std::string, Tensor>& variables) {
-  const std::lock_guard tracing(tracing_);
   State state;
   for (const auto& [name, tensor] : variables) {
     require<InputError>(tensor && (tensor.data() != nullptr || tensor.size() == 0), "the state '{}' is missing", name);

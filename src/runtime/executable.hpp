@@ -2,10 +2,10 @@
 #pragma once
 
 #include <list>
-#include <mutex>
 #include <span>
 #include <vector>
 
+#include "base/locks.hpp"
 #include "runtime/stage.hpp"
 
 namespace dunnock::runtime {
@@ -26,10 +26,17 @@ struct State {
 /// Numbers the names of a model's states.
 class StateNames {
  public:
-  size_t index_of(const std::string& name) { return indices_.try_emplace(name, indices_.size()).first->second; }
-  const std::map<std::string, size_t>& all() const { return indices_; }
+  size_t index_of(const std::string& name) {
+    const std::lock_guard lock(mutex_);
+    return indices_.try_emplace(name, indices_.size()).first->second;
+  }
+  std::map<std::string, size_t> all() {
+    const std::lock_guard lock(mutex_);
+    return indices_;
+  }
 
  private:
+  Mutex mutex_;
   std::map<std::string, size_t> indices_;
 };
 
@@ -76,9 +83,9 @@ class Executable {
   ir::Function function_;
   std::vector<ir::Element> elements_;
   Environment& environment_;
-  std::mutex tracing_;  // one thread plans at a time, so that weights are packed once
+  Turn tracing_;  // one thread plans at a time, so that weights are packed once
   StateNames state_names_;
-  mutable std::mutex mutex_;
+  mutable Mutex mutex_;
   std::list<Entry> cache_;  // the latest first
   Path latest_;
 };

@@ -1,5 +1,7 @@
 #include "runtime/loop.hpp"
 
+#include <cstring>
+
 #include "base/stopwatch.hpp"
 #include "ops/math.hpp"
 
@@ -21,6 +23,25 @@ ir::Function steady_body(const ir::Loop& loop) {
   };
 }
 
+/// The steps of a scanned result, one after another.
+struct Stack {
+  Tensor room{DType::u8, {0}};
+  size_t used = 0;
+
+  void push(const Tensor& step) {
+    const auto append = [](const Tensor& to, size_t at, const void* from, size_t bytes) {
+      std::memcpy(static_cast<char*>(to.data()) + at, from, bytes);
+    };
+    if (used + step.bytes() > room.bytes()) {
+      const Tensor larger(DType::u8, {static_cast<int64_t>(2 * used + step.bytes())});
+      append(larger, 0, room.data(), used);
+      room = larger;
+    }
+    append(room, used, step.data(), step.bytes());
+    used += step.bytes();
+  }
+};
+
 }  // namespace
 
 LoopRunner::LoopRunner(ir::Loop loop, std::vector<ir::Type> operands, Environment& environment)
@@ -36,8 +57,7 @@ LoopRunner::Results LoopRunner::run(std::span<void* const> operands, PlanInfo* r
   for (size_t i = 1; i < operands.size(); ++i)
     inputs.emplace_back(operands_[i].dtype(), operands_[i].shape, operands[i]);
   std::vector<ir::Type> scanned = loop_.scanned;
-  std::vector<std::shared_ptr<std::vector<char>>> stacks;
-  while (stacks.size() < scanned.size()) stacks.push_back(std::make_shared<std::vector<char>>());
+  std::vector<Stack> stacks(scanned.size());
   int64_t turns = 0;
 
   std::vector<Tensor> outputs(1 + loop_.carried + scanned.size());
@@ -56,12 +76,10 @@ LoopRunner::Results LoopRunner::run(std::span<void* const> operands, PlanInfo* r
   };
   Workspace workspace;
   for (const void* go_on = operands[0]; *static_cast<const uint8_t*>(go_on) != 0; go_on = outputs[0].data(), ++turns) {
+    poll();
     body_.run(inputs, place, workspace, nullptr);
     for (size_t i = 0; i < loop_.carried; ++i) std::swap(inputs[i], outputs[1 + i]);
-    for (size_t i = 0; i < scanned.size(); ++i) {
-      const auto* step = static_cast<const char*>(outputs[1 + loop_.carried + i].data());
-      stacks[i]->insert(stacks[i]->end(), step, step + scanned[i].bytes());
-    }
+    for (size_t i = 0; i < scanned.size(); ++i) stacks[i].push(outputs[1 + loop_.carried + i]);
   }
 
   Results results;
@@ -71,7 +89,8 @@ LoopRunner::Results LoopRunner::run(std::span<void* const> operands, PlanInfo* r
   }
   for (size_t i = 0; i < scanned.size(); ++i) {
     results.types.push_back({scanned[i].element, Shape{turns} + scanned[i].shape});
-    results.tensors.emplace_back(scanned[i].dtype(), results.types.back().shape, stacks[i]->data(), stacks[i]);
+    results.tensors.emplace_back(scanned[i].dtype(), results.types.back().shape, stacks[i].room.data(),
+                                 stacks[i].room.owner());
   }
   return results;
 }

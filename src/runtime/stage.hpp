@@ -24,11 +24,13 @@ struct StateRead {
 /// A run keeps its tensors in slots: its inputs, then for each stage the states that it reads, its plan's results, and
 /// its loop's results.
 struct Stage {
+  ~Stage();
+
   std::vector<StateRead> states;
   std::vector<size_t> reads;  ///< The slots that are the plan's inputs.
   std::unique_ptr<Plan> plan;
   std::vector<ir::Type> results;
-  /// The value in each slot, up to this stage's last. Tracing again after the same answers gives the same values.
+  /// The value in each slot that this stage adds. Tracing again after the same answers gives the same values.
   std::vector<ir::ValueId> slots;
 
   /// The last stage's results are the outputs, and then these states.

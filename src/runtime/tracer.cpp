@@ -32,7 +32,7 @@ class Tracer final : public ir::Host {
  public:
   Tracer(std::span<const ir::Type> inputs, const Progress& progress) : progress_(progress), graph_(this) {
     for (const ir::Type& type : inputs) slots_.push_back(inputs_.emplace_back(graph_.add_input(type)).id());
-    if (!progress.path.empty()) slots_ = progress.path.back()->slots;
+    for (const auto& stage : progress.path) slots_.insert(slots_.end(), stage->slots.begin(), stage->slots.end());
     for (size_t i = 0; i < slots_.size() && progress.workspace; ++i) known_[slots_[i]] = progress.workspace->slots[i];
   }
 
@@ -102,6 +102,7 @@ class Tracer final : public ir::Host {
  private:
   Variable* find_variable(const std::string& name) {
     const size_t index = progress_.state_names.index_of(name);
+    poll(std::ssize(variables_));
     const auto found =
         std::find_if(variables_.begin(), variables_.end(), [&](const Variable& v) { return v.read.index == index; });
     return found == variables_.end() ? nullptr : &*found;
@@ -124,6 +125,7 @@ class Tracer final : public ir::Host {
   /// Runs a throwaway plan. It also keeps what other nodes are known to read, to spare the next one some work.
   std::vector<void*> compute(const std::vector<ValueId>& wanted) {
     if (progress_.workspace == nullptr) throw NeedsData{};
+    poll();
     const auto is_known = [&](ValueId value) { return known_.contains(value); };
     const std::vector<ir::NodeId> nodes = graph_.ancestors(wanted, is_known);
     std::vector<int> other_uses = graph_.count_uses();
@@ -156,6 +158,7 @@ class Tracer final : public ir::Host {
     std::vector<bool> in_slot(graph_.value_count());
     for (const ValueId value : slots_) in_slot[value] = true;
     for (int stage = 0; stage < std::ssize(events); ++stage) {
+      poll();
       const auto need = [&](ValueId value) {
         if (in_slot[value] || home[value] == kNone) return;
         results[home[value]].push_back(value);
@@ -191,8 +194,10 @@ class Tracer final : public ir::Host {
     Path path;
     size_t states_read = first == 0 ? 0 : events_[first - 1].states_read;
     for (size_t i = 0; i < events.size(); ++i) {
+      poll();
       const Event& event = events[i];
       const auto stage = std::make_shared<Stage>();
+      const auto earlier_slots = std::ssize(slots_);
       for (; states_read < event.states_read; ++states_read) {
         stage->states.push_back(variables_[states_read].read);
         add_slot(variables_[states_read].before);
@@ -212,7 +217,7 @@ class Tracer final : public ir::Host {
         for (const ValueId result : event.loop_results) add_slot(result);
         stage->decided_bytes = event.key.size();
         stage->loop = event.loop;
-        stage->slots = slots_;
+        stage->slots.assign(slots_.begin() + earlier_slots, slots_.end());
       }
       if (i > 0) path.back()->next[events[i - 1].key] = stage;
       path.push_back(stage);

@@ -1,75 +1,11 @@
 // Plans, stages, state and the caller's memory, through a session on a model that is just a function.
 #include "dunnock/session.hpp"
 
-#include <atomic>
-#include <cstdlib>
-#include <thread>
-
-#include "ir/model.hpp"
-#include "ops/control.hpp"
-#include "support/harness.hpp"
-
-namespace {
-std::atomic<int64_t> allocations{0};
-}
-
-// The sanitizers have their own, which must stay in place.
-#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
-void* operator new(size_t size) {
-  ++allocations;
-  void* memory = std::malloc(size);
-  return memory ? memory : throw std::bad_alloc();
-}
-void operator delete(void* memory) noexcept { std::free(memory); }
-void operator delete(void* memory, size_t /*size*/) noexcept { std::free(memory); }
-#endif
+#include "runtime/loaded.hpp"
+#include "support/allocations.hpp"
 
 namespace dunnock::testing {
 namespace {
-
-using Numbers = std::vector<double>;
-
-/// One float input of any length, and one output.
-class Function final : public Model {
- public:
-  explicit Function(std::function<Value(Value)> body) : body_(std::move(body)) {
-    info_.inputs = {{"x", DType::f32, {-1}}};
-    info_.outputs = {{"y", DType::f32, {}, false}};
-  }
-  const ModelInfo& info() const override { return info_; }
-  Values build(ir::Graph& /*graph*/, std::span<const Value> inputs) const override {
-    ++builds;
-    return {body_(inputs[0])};
-  }
-
-  mutable std::atomic<int> builds{0};
-
- private:
-  ModelInfo info_;
-  std::function<Value(Value)> body_;
-};
-
-struct Loaded {
-  explicit Loaded(std::function<Value(Value)> body)
-      : model(std::make_shared<Function>(std::move(body))), session(model) {}
-  Numbers operator()(const std::vector<float>& x) { return call(session, x); }
-  static Numbers call(Stream& stream, const std::vector<float>& x) {
-    return numbers(stream.run({Tensor(x.data(), {std::ssize(x)})})[0]);
-  }
-
-  std::shared_ptr<Function> model;
-  Session session;
-};
-
-Value total(Value x) { return ops::reduce(Reduction::sum, x, {0}, false); }
-
-Value running_total(Value x) {
-  ir::Host& host = x.graph().host();
-  const Value sum = host.read_state("sum", ops::scalar(x.graph(), 0)) + total(x);
-  host.write_state("sum", sum);
-  // An index from the data, so that a run can be made to fail.
-  return sum + ops::gather(ops::full(x.graph(), {10}, 0), ops::convert(x, DType::i32), 0);
-}
 
 TEST(Plans, AreMadeOncePerShapeAndReadTheWeightsOnce) {
   int reads = 0;
@@ -163,17 +99,6 @@ TEST(CallersMemory, ASteadyRunAllocatesNothing) {
   const int64_t before = allocations;
   for (int round = 0; round < 5; ++round) f.session.run(inputs, outputs);
   EXPECT_EQ(allocations, before);
-}
-
-TEST(Threads, MayRunOneSessionAtOnce) {
-  Loaded f([](Value x) { return x * total(x); });
-  std::vector<std::jthread> threads;
-  for (const size_t length : {1, 2, 3, 4}) {
-    threads.emplace_back([&f, length] {
-      for (int round = 0; round < 300; ++round)
-        ASSERT_EQ(f(std::vector<float>(length, 2)), Numbers(length, 4.0 * length));
-    });
-  }
 }
 
 }  // namespace

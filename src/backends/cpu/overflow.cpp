@@ -76,9 +76,15 @@ Fit OverflowCheck::check(const Graph& graph, const Node& node) {
   for (const ValueId value : std::span(node.inputs).subspan(1)) {
     digester.add(graph.type(value)).add(graph.constant(value) ? graph.constant(value)->digest() : Digest{});
   }
-  const std::lock_guard lock(mutex_);
-  const auto found = answers_.find(digester.finish());
-  return (found != answers_.end() ? found : answers_.emplace(digester.finish(), prove(graph, node)).first)->second;
+  std::unique_lock lock(mutex_);
+  if (const auto found = answers_.find(digester.finish()); found != answers_.end()) return found->second;
+  lock.unlock();
+  const Fit fit = prove(graph, node);
+  lock.lock();
+  // Weights that are computed from a shape are new for every shape.
+  constexpr size_t kMostAnswers = 4096;
+  if (answers_.size() == kMostAnswers) answers_.clear();
+  return answers_[digester.finish()] = fit;
 }
 
 }  // namespace dunnock::cpu

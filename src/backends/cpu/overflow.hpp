@@ -1,9 +1,9 @@
 // Proves that a product's integer sums fit the 32 bits that the kernels keep them in.
 #pragma once
 
-#include <mutex>
 #include <unordered_map>
 
+#include "base/locks.hpp"
 #include "ir/graph.hpp"
 
 namespace dunnock::cpu {
@@ -23,7 +23,7 @@ class OverflowCheck {
   Fit check(const ir::Graph& graph, const ir::Node& node);
 
  private:
-  std::mutex mutex_;
+  Mutex mutex_;
   std::unordered_map<Digest, Fit, Digest::Hash> answers_;
 };
 

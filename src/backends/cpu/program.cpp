@@ -9,6 +9,7 @@
 #include "base/processor.hpp"
 #include "base/stopwatch.hpp"
 #include "base/thread_pool.hpp"
+#include "base/watch.hpp"
 
 namespace dunnock::cpu {
 namespace {
@@ -28,7 +29,13 @@ struct Call {
   Range rows, parts;
   uint32_t step;
   uint32_t addresses;  ///< Those of its operands, and then that of its scratch.
+  bool polls;          ///< Whether the run may be stopped before it.
 };
+
+// In the estimates' nanoseconds: how often a run looks whether it should stop, and the longest call that is left whole.
+constexpr double kBetweenPolls = 1e6;
+constexpr double kLongestCall = 2.5e8;
+constexpr int64_t kMostPieces = 1 << 14;
 
 using Task = std::vector<Call>;
 
@@ -112,6 +119,10 @@ class Program final : public backend::Program {
     void follow(const Task& task, double* seconds) const {
       std::array<kernels::Operand, kernels::kMostOperands + 1> operands;
       for (const Call& call : task) {
+        if (call.polls) {
+          poll();
+          if (failed_.load(std::memory_order_relaxed)) return;
+        }
         const Stopwatch stopwatch(seconds ? seconds + call.step : nullptr);
         const size_t count = call.op->access.size();
         for (size_t i = 0; i <= count; ++i) operands[i] = resolve(program_.addresses_[call.addresses + i]);
@@ -194,8 +205,21 @@ class Program final : public backend::Program {
     }
     for (const auto& [step, rows] : bands.calls) {
       const kernels::Operator* op = steps_.list[step].op.get();
-      tasks_[first_tasks_.back() + task].push_back(
-          {op, rows, parts_of(*op), static_cast<uint32_t>(step), firsts[step - group.first]});
+      add_calls(task, {op, rows, parts_of(*op), static_cast<uint32_t>(step), firsts[step - group.first]});
+    }
+  }
+
+  /// A long call is cut into pieces, so that the run can be stopped between them.
+  void add_calls(int task, Call call) {
+    const Range all = call.rows;
+    const double per_row = call.op->nanoseconds / static_cast<double>(call.op->rows);
+    const int64_t affordable = saturate<int32_t>(kLongestCall / per_row);
+    const int64_t piece = round_up(std::max(affordable, all.size() / kMostPieces + 1), call.op->efficient_rows);
+    for (int64_t first = all.first; first < all.end; first += piece) {
+      call.rows = {first, std::min(first + piece, all.end)};
+      call.polls = since_poll_[task] >= kBetweenPolls;
+      since_poll_[task] = (call.polls ? 0 : since_poll_[task]) + per_row * static_cast<double>(call.rows.size());
+      tasks_[first_tasks_.back() + task].push_back(call);
     }
   }
 
@@ -205,6 +229,7 @@ class Program final : public backend::Program {
   std::vector<Task> tasks_;
   std::vector<size_t> first_tasks_;
   std::vector<int> phases_;
+  std::array<double, kMostThreads> since_poll_{};
   size_t arena_bytes_ = 0;
   int threads_ = 1;
 };

@@ -3,10 +3,10 @@
 
 #include <map>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <vector>
 
+#include "base/locks.hpp"
 #include "import/onnx/tensors.hpp"
 #include "ir/graph.hpp"
 
@@ -73,7 +73,7 @@ struct Body {
 
   /// The quantized elements that were made so far, by operator and key, each with the digest of its recipe.
   mutable std::map<std::pair<const Node*, size_t>, std::pair<Digest, ir::Element>> elements;
-  mutable std::mutex elements_mutex;
+  mutable Mutex elements_mutex;
 
   Slot& slot(SlotId id) { return slots[static_cast<size_t>(id)]; }
   const Slot& slot(SlotId id) const { return slots[static_cast<size_t>(id)]; }

@@ -8,12 +8,14 @@ namespace {
 using ir::kNone;
 
 void lower_node(const Node& node, Frame& frame) try {
+  poll(kWorkPerOperator + std::ssize(node.inputs));
   frame.graph.set_sources({node.source});
   const Call call(node, frame);
   const Values results = node.op->lower(call);
   for (size_t i = 0; i < node.outputs.size(); ++i) {
     if (!call.wants(i)) continue;
     require(i < results.size() && results[i], "it has no output {}", i);
+    require_rank(results[i].shape());
     const DType dtype = frame.body.slot(node.outputs[i]).dtype;
     const bool stays_quantized = dtype == DType::f32 && results[i].element().quantized();
     frame.values[static_cast<size_t>(node.outputs[i])] = stays_quantized ? results[i] : ops::convert(results[i], dtype);
@@ -37,6 +39,8 @@ T only(const Node& node, std::string_view name, std::vector<Stored> Attribute::*
 
 Values lower(const Body& body, Graph& graph, std::span<const Value> inputs, std::span<const Value> captured) {
   require(inputs.size() == body.inputs.size(), "a graph with {} inputs is given {}", body.inputs.size(), inputs.size());
+  for (const Value input : inputs) require_rank(input.shape());
+  poll(std::ssize(body.slots));
   Frame frame{body, graph, Values(body.slots.size())};
   for (size_t i = 0; i < inputs.size(); ++i) frame.values[static_cast<size_t>(body.inputs[i].slot)] = inputs[i];
   for (size_t i = 0; i < captured.size(); ++i) frame.values[static_cast<size_t>(body.captures[i].inner)] = captured[i];
@@ -147,10 +151,14 @@ Values Call::captured(const Body& subgraph) const {
 }
 
 Element Call::remember(size_t key, const Digest& recipe, const std::function<Element()>& make) const {
-  const std::scoped_lock lock(frame_.body.elements_mutex);
+  std::unique_lock lock(frame_.body.elements_mutex);
   auto& kept = frame_.body.elements[{&node_, key}];
-  if (kept.first != recipe) kept = {recipe, make()};
-  return kept.second;
+  if (kept.first == recipe) return kept.second;
+  lock.unlock();
+  Element made = make();
+  lock.lock();
+  kept = {recipe, made};
+  return made;
 }
 
 int64_t checked_size(std::string_view what, int64_t value, int64_t least) {

@@ -11,10 +11,7 @@ namespace {
 
 using ir::kNone;
 
-/// Subgraphs and function calls together. It bounds the recursion here and in `lower`.
-constexpr int kMaxNesting = 48;
-/// Functions that call each other can multiply a small file. Each inlined node costs its size, and kNodeBytes more.
-constexpr size_t kMaxInlinedBytes = size_t{256} << 20U;
+/// What a parsed node takes, beside the contents of its names and attributes.
 constexpr size_t kNodeBytes = 512;
 
 /// Encoded attributes, by name.
@@ -172,16 +169,22 @@ class Parser {
   }
 
   static int deeper(const Scope& scope) {
-    require(scope.depth < kMaxNesting, "subgraphs and functions are nested more than {} deep", kMaxNesting);
+    require_nesting(scope.depth + 1);
     return scope.depth + 1;
+  }
+
+  /// Functions that call each other can multiply a small file.
+  void count(size_t bytes) {
+    copied_.add("reading the model", bytes);
+    poll(static_cast<int64_t>(bytes));
   }
 
   /// All outputs are declared before any input is looked up, since files do not always list their nodes in order.
   void read_nodes(const std::vector<std::string_view>& items, Scope& scope, Results results) {
     std::vector<std::pair<Message, Node>> pending;
     for (const std::string_view item : items) {
-      if (scope.arguments) inlined_bytes_ += item.size() + kNodeBytes;
-      require(inlined_bytes_ <= kMaxInlinedBytes, "its functions expand to more than {} MiB", kMaxInlinedBytes >> 20U);
+      require_operators(++nodes_);
+      count(kNodeBytes + (scope.arguments ? item.size() : 0));
       Message message(item);
       Node node = declare_node(message, scope, results);
       if (node.type == "Constant") {
@@ -232,7 +235,7 @@ class Parser {
   }
 
   void inline_call(const Message& function, const Node& call, Attributes arguments, const Scope& caller) {
-    inlined_bytes_ += function.size();
+    count(function.size());
     for (const std::string_view item : function.list(FunctionProto::kDefaults)) {
       arguments.emplace(Message(item).bytes(AttributeProto::kName), item);
     }
@@ -261,7 +264,7 @@ class Parser {
         attributes[name] = item;
       } else if (scope.arguments && scope.arguments->contains(reference)) {
         attributes[name] = scope.arguments->at(reference);
-        inlined_bytes_ += attributes[name].size();
+        count(attributes[name].size());
       }
     }
     return attributes;
@@ -309,7 +312,8 @@ class Parser {
   TensorReader& tensors_;
   /// By qualified name and overload.
   std::map<std::pair<std::string, std::string_view>, Message> functions_;
-  size_t inlined_bytes_ = 0;
+  uint64_t nodes_ = 0;
+  Charge copied_;
 };
 
 std::vector<Port> choose_outputs(const Message& graph, const Scope& scope, const std::vector<TensorRef>& wanted) {

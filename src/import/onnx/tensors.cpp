@@ -165,20 +165,8 @@ ConstantPtr TensorReader::external(const Message& tensor, size_t bytes) {
 }
 
 const BlobPtr& TensorReader::open(const std::string& location) {
-  namespace fs = std::filesystem;
   if (!folder_) fail("a model that is loaded from memory cannot read other files; load it by its path");
-  const fs::path relative = fs::path(location).lexically_normal();
-  const auto stays_inside = [](const fs::path& path) {
-    return !path.empty() && path.is_relative() && *path.begin() != "..";
-  };
-  require(stays_inside(relative) && location.find('\0') == std::string::npos, "it is not in the model's folder");
-
-  std::error_code error;
-  const fs::path folder = fs::canonical(*folder_ / ".", error);
-  const fs::path path = error ? fs::path() : fs::canonical(folder / relative, error);
-  require(!error, "{}", error.message());
-  require(stays_inside(path.lexically_relative(folder)), "it is a link that leaves the model's folder");
-  require(fs::is_regular_file(path, error), "it is not a regular file");
+  const std::filesystem::path path = file_within(*folder_, location);
   BlobPtr& file = files_[path];
   if (!file) file = Blob::map(path);
   return file;

@@ -33,13 +33,14 @@ struct Kind {
   std::shared_ptr<const Row> registered{};
 };
 
-Kind read_kind(const fb::OperatorCode& entry, bool circle) {
+Kind read_kind(const Source& source, const fb::OperatorCode& entry) {
+  const bool circle = source.circle();
   // Codes outgrew their byte. TFLite takes the larger of the two fields, which would lose Circle's negative ones.
   const auto short_code = static_cast<fb::Code>(entry.short_code());
   const bool fits = short_code != fb::Code::PLACEHOLDER_FOR_GREATER_OP_CODES;
   const fb::Code code = circle ? (fits ? short_code : entry.code()) : std::max(short_code, entry.code());
   if (code == fb::Code::CUSTOM) {
-    const std::string name = flatbuffers::GetString(entry.custom());
+    const std::string name = source.string(entry.custom());
     const std::shared_ptr<const Row> registered = find_registered(name);
     return {name, registered ? registered.get() : find_operator(code, name), registered};
   }
@@ -59,23 +60,43 @@ std::vector<int32_t> called_subgraphs(const OperatorDef& op) {
   }
 }
 
+template <class T>
+size_t bytes_of(const flatbuffers::Vector<T>* list) {
+  return items(list).size() * sizeof(T);
+}
+
+/// The size of an operator's lists, with those in its options.
+size_t list_bytes(const fb::Operator& op) {
+  size_t bytes = bytes_of(op.inputs()) + bytes_of(op.outputs()) + bytes_of(op.intermediates());
+  if (const auto* options = op.options_as_Reshape()) bytes += bytes_of(options->shape());
+  if (const auto* options = op.options_as_Squeeze()) bytes += bytes_of(options->axes());
+  if (const auto* options = op.options_as_Bucketize()) bytes += bytes_of(options->boundaries());
+  if (const auto* options = op.options_as_VarHandle()) {
+    bytes += bytes_of<char>(options->container()) + bytes_of<char>(options->name());
+  }
+  return bytes + bytes_of(op.custom_options());
+}
+
 class Parser {
  public:
   explicit Parser(const Source& source) : source_(source) {
     for (const fb::OperatorCode* code : items(source.model().codes())) {
-      kinds_.push_back(read_kind(*code, source.circle()));
+      kinds_.push_back(read_kind(source, *code));
     }
   }
 
   SubgraphDef subgraph(const fb::Subgraph& table) {
     require<UnsupportedError>(!source_.circle() || !table.circle_channels_first(),
                               "Circle's channels-first data format is not supported");
+    require_operators(operator_count_ += items(table.operators()).size());
+    source_.count(items(table.tensors()).size() * sizeof(TensorDef) + bytes_of(table.inputs()) +
+                  bytes_of(table.outputs()));
     SubgraphDef graph{.inputs = {items(table.inputs()).begin(), items(table.inputs()).end()},
                       .outputs = {items(table.outputs()).begin(), items(table.outputs()).end()}};
     Names names;
     graph.tensors.reserve(items(table.tensors()).size());
     for (const fb::Tensor* entry : items(table.tensors())) {
-      std::string name = names.next(flatbuffers::GetString(entry->name()));
+      std::string name = names.next(source_.string(entry->name()));
       try {
         graph.tensors.push_back(read_tensor(source_, table, *entry));
       } catch (const Error&) {
@@ -103,16 +124,17 @@ class Parser {
   void read_operator(const fb::Operator& table, SubgraphDef& graph) {
     require(table.code_index() < kinds_.size(), "operator code {} is referred to, but the model has {}",
             table.code_index(), kinds_.size());
+    const auto custom = source_.stored(table.custom_offset(), table.custom_size(), table.custom_options());
+    source_.count(sizeof(OperatorDef) + 2 * kinds_[table.code_index()].type.size() + custom.size() + list_bytes(table));
     OperatorDef& op = graph.operators.emplace_back();
+    table.UnPackTo(&op.fields);
     op.type = kinds_[table.code_index()].type;
     op.row = kinds_[table.code_index()].row;
     op.registered = kinds_[table.code_index()].registered;
-    table.UnPackTo(&op.fields);
     check(op.fields.inputs, graph, kAbsent);
     check(op.fields.outputs, graph);
     check(op.fields.intermediates, graph);
 
-    const auto custom = source_.stored(table.custom_offset(), table.custom_size(), table.custom_options());
     const auto* first = reinterpret_cast<const uint8_t*>(custom.data());
     op.fields.custom_options.assign(first, first + custom.size());
 
@@ -133,11 +155,14 @@ class Parser {
   std::vector<Kind> kinds_;
   std::map<std::pair<std::string, std::string>, int32_t> resources_;
   int32_t variable_count_ = 0;
+  uint64_t operator_count_ = 0;
 };
 
 }  // namespace
 
-TensorInfo TensorDef::describe(std::string as, int64_t index) const {
+TensorInfo TensorDef::describe(const Source& source, std::string as, int64_t index) const {
+  const Quantization* scaling = type.element.quantization();
+  source.count(sizeof(TensorInfo) + (scaling ? 2 * std::span(scaling->scales).size_bytes() : 0));
   TensorInfo info{.name = std::move(as),
                   .dtype = type.dtype(),
                   .shape = signature,
@@ -181,6 +206,16 @@ std::span<const std::byte> Source::stored(uint64_t offset, uint64_t size,
   require(offset <= bytes.size() && size <= bytes.size() - offset,
           "the file is cut short: it has {} bytes, and {} are needed at position {}", bytes.size(), size, offset);
   return bytes.subspan(static_cast<size_t>(offset), static_cast<size_t>(size));
+}
+
+void Source::count(size_t bytes) const {
+  copied_.add("reading the model", bytes);
+  poll(static_cast<int64_t>(bytes));
+}
+
+std::string Source::string(const flatbuffers::String* stored) const {
+  count(sizeof(std::string) + bytes_of<char>(stored));
+  return flatbuffers::GetString(stored);
 }
 
 File parse(const Source& source) {

@@ -14,6 +14,7 @@ namespace dunnock::import::tflite {
 
 namespace fb = tflite_schema;
 
+class Source;
 struct Row;
 
 /// Stands for an optional operand that is left out, and for a tensor that is not a variable.
@@ -29,7 +30,7 @@ struct TensorDef {
   int32_t variable = kAbsent;
   std::string unsupported;  ///< What it needs that Dunnock lacks, if anything.
 
-  TensorInfo describe(std::string as, int64_t index) const;
+  TensorInfo describe(const Source& source, std::string as, int64_t index) const;
 };
 
 struct OperatorDef {
@@ -90,10 +91,17 @@ class Source {
   /// What a table stores at a position in the file, or else in itself.
   std::span<const std::byte> stored(uint64_t offset, uint64_t size, const flatbuffers::Vector<uint8_t>* inside) const;
 
+  /// Holds what is copied out of the file to the memory limit. Any number of tables may point at one long list, so a
+  /// small file can stand for a great deal.
+  void count(size_t bytes) const;
+  /// A copy, which is counted.
+  std::string string(const flatbuffers::String* stored) const;
+
  private:
   BlobPtr blob_;
   const fb::Model* model_;
   bool circle_;
+  mutable Charge copied_;
 };
 
 struct File {

@@ -7,6 +7,7 @@ namespace dunnock::import::tflite {
 Values Frame::run(std::span<const Value> inputs, bool entry) {
   require(inputs.size() == subgraph_.inputs.size(), "a subgraph with {} inputs is given {}", subgraph_.inputs.size(),
           inputs.size());
+  poll(std::ssize(values_));
   for (size_t i = 0; i < inputs.size(); ++i) set(subgraph_.inputs[i], inputs[i]);
   ir::SourceId position = 0;
   for (const OperatorDef& op : subgraph_.operators) {
@@ -23,6 +24,7 @@ Values Frame::run(std::span<const Value> inputs, bool entry) {
 }
 
 void Frame::add(const OperatorDef& op) {
+  poll(kWorkPerOperator + std::ssize(op.fields.inputs));
   const Values results = op.row->function(Call(*this, op)).values;
   const std::vector<int32_t>& outputs = op.fields.outputs;
   require(outputs.size() <= results.size(), "it has {} outputs where {} are computed", outputs.size(), results.size());
@@ -43,6 +45,7 @@ Value Frame::get(int32_t tensor) {
 void Frame::set(int32_t tensor, Value value) {
   const TensorDef& def = subgraph_.tensor(tensor);
   const Element& element = def.type.element;
+  require_rank(value.shape());
   if (value.element() != element) {
     // Arithmetic on quantized values gives floats. So a result that is stored as declared was only moved, and TFLite
     // moves bytes whatever their scales are.

@@ -6,12 +6,12 @@ namespace dunnock::import {
 namespace tflite {
 namespace {
 
-FileTensor list_tensor(const TensorDef& def, const fb::Tensor& table, size_t index, const BlobPtr& blob) {
-  FileTensor tensor{.info = def.describe(flatbuffers::GetString(table.name()), static_cast<int64_t>(index)),
+FileTensor list_tensor(const TensorDef& def, const fb::Tensor& table, size_t index, const Source& source) {
+  FileTensor tensor{.info = def.describe(source, source.string(table.name()), static_cast<int64_t>(index)),
                     .numeric = def.unsupported.empty() && table.storage() != fb::Storage::RESOURCE,
                     .variable = def.variable != kAbsent};
   if (tensor.numeric && def.constant && !tensor.variable) {
-    tensor.contents = [constant = def.constant, type = def.type, blob] {
+    tensor.contents = [constant = def.constant, type = def.type, blob = source.blob()] {
       blob->require_unchanged();
       return constant->load(type.dtype(), type.shape).clone();
     };
@@ -20,11 +20,11 @@ FileTensor list_tensor(const TensorDef& def, const fb::Tensor& table, size_t ind
 }
 
 template <class Tables>
-std::map<std::string, int32_t> list_ports(const Tables* tables, const FileGraph& graph) {
+std::map<std::string, int32_t> list_ports(const Source& source, const Tables* tables, const FileGraph& graph) {
   std::map<std::string, int32_t> ports;
   for (const fb::Port* port : items(tables)) {
     require(port->tensor() < graph.tensors.size(), "the signature's tensor {} does not exist", port->tensor());
-    ports[flatbuffers::GetString(port->name())] = static_cast<int32_t>(port->tensor());
+    ports[source.string(port->name())] = static_cast<int32_t>(port->tensor());
   }
   return ports;
 }
@@ -41,15 +41,16 @@ FileInfo describe_tflite(const BlobPtr& blob) {
     const auto& tables = items(source.model().subgraphs()->Get(static_cast<uint32_t>(info.graphs.size()))->tensors());
     FileGraph& graph = info.graphs.emplace_back(FileGraph{.inputs = def.inputs, .outputs = def.outputs});
     for (uint32_t i = 0; i < tables.size(); ++i)
-      graph.tensors.push_back(list_tensor(def.tensors[i], *tables[i], i, blob));
+      graph.tensors.push_back(list_tensor(def.tensors[i], *tables[i], i, source));
     for (const OperatorDef& op : def.operators)
       graph.operators.push_back({op.type, op.fields.inputs, op.fields.outputs});
   }
   for (const fb::Signature* table : items(source.model().signatures())) {
     require(table->subgraph() < info.graphs.size(), "the signature's subgraph {} does not exist", table->subgraph());
     const FileGraph& graph = info.graphs[table->subgraph()];
-    info.signatures.push_back({flatbuffers::GetString(table->key()), table->subgraph(),
-                               list_ports(table->inputs(), graph), list_ports(table->outputs(), graph)});
+    info.signatures.push_back({source.string(table->key()), table->subgraph(),
+                               list_ports(source, table->inputs(), graph),
+                               list_ports(source, table->outputs(), graph)});
   }
   return info;
 }

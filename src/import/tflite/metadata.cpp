@@ -11,9 +11,6 @@ namespace {
 
 namespace meta = tflite_metadata;
 
-/// Far above any real list, and small enough that a zip which claims more cannot exhaust memory.
-constexpr size_t kMaxLabelBytes = size_t{16} << 20U;
-
 std::string_view as_text(std::span<const std::byte> bytes) {
   return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
 }
@@ -25,9 +22,10 @@ void add_if_text(const std::string& name, std::string_view value, ModelInfo& inf
   if (!value.empty() && std::ranges::none_of(value, is_control)) info.metadata[name] = value;
 }
 
-void read_normalization(const meta::Port& port, TensorInfo& input) {
+void read_normalization(const Source& source, const meta::Port& port, TensorInfo& input) {
   for (const meta::Stage* stage : items(port.stages())) {
     if (const meta::Normalization* found = stage->process_as_Normalization()) {
+      source.count((size_t{items(found->mean()).size()} + items(found->stdev()).size()) * sizeof(float));
       input.mean.assign(items(found->mean()).begin(), items(found->mean()).end());
       input.stdev.assign(items(found->stdev()).begin(), items(found->stdev()).end());
     }
@@ -45,16 +43,21 @@ void read_sound(const meta::Port& port, ModelInfo& info) {
 
 /// The first list of labels that an output has.
 std::vector<std::string> read_labels(const Source& source, const meta::Subgraph& subgraph) {
+  std::optional<Zip> zip;
   for (const meta::Port* port : items(subgraph.outputs())) {
     for (const meta::Attachment* attachment : items(port->attachments())) {
       const meta::Purpose purpose = attachment->purpose();
       if (purpose != meta::Purpose::axis_labels && purpose != meta::Purpose::value_labels) continue;
-      const std::string name = flatbuffers::GetString(attachment->name());
-      Zip zip(source.blob()->bytes());
-      if (std::ranges::count(zip.names(), name) == 0) continue;
-      std::istringstream lines{std::string(as_text(zip.read(name, kMaxLabelBytes)))};
+      const std::string name = source.string(attachment->name());
+      if (!zip) zip.emplace(source.blob()->bytes());
+      poll(std::ssize(zip->names()));
+      if (std::ranges::count(zip->names(), name) == 0) continue;
+      std::istringstream lines{std::string(as_text(zip->read(name)))};
       std::vector<std::string> labels;
-      for (std::string line; std::getline(lines, line);) labels.push_back(line.substr(0, line.find('\r')));
+      for (std::string line; std::getline(lines, line);) {
+        source.count(2 * sizeof line + line.size());
+        labels.push_back(line.substr(0, line.find('\r')));
+      }
       return labels;
     }
   }
@@ -80,7 +83,8 @@ void read_description(const Source& source, std::span<const std::byte> stored, s
   const auto& tensors = items(source.model().subgraphs()->Get(static_cast<uint32_t>(subgraph))->inputs());
   for (uint32_t i = 0; i < std::min(tensors.size(), items(described.inputs()).size()); ++i) {
     const auto input = std::ranges::find(info.inputs, tensors[i], &TensorInfo::index);
-    if (input != info.inputs.end()) read_normalization(*described.inputs()->Get(i), *input);
+    poll(std::ssize(info.inputs));
+    if (input != info.inputs.end()) read_normalization(source, *described.inputs()->Get(i), *input);
     read_sound(*described.inputs()->Get(i), info);
   }
   info.labels = read_labels(source, described);
@@ -91,7 +95,8 @@ void read_description(const Source& source, std::span<const std::byte> stored, s
 void read_metadata(const Source& source, size_t subgraph, ModelInfo& info) {
   add_if_text("producer", flatbuffers::GetString(source.model().description()), info);
   for (const fb::Entry* entry : items(source.model().metadata())) {
-    const std::string name = flatbuffers::GetString(entry->name());
+    const std::string name = source.string(entry->name());
+    source.count(source.buffer(entry->buffer()).size());
     if (name == "TFLITE_METADATA") {
       read_description(source, source.buffer(entry->buffer()), subgraph, info);
     } else {

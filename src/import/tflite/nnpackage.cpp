@@ -10,9 +10,8 @@ namespace dunnock::import {
 namespace {
 
 constexpr std::string_view kManifest = "metadata/MANIFEST";
-constexpr size_t kMaxManifestBytes = size_t{1} << 20U;
-/// An unzipped model is held in memory. A larger one can be loaded from a folder, where it is mapped.
-constexpr size_t kMaxUnzippedBytes = size_t{1} << 31U;
+/// Parsed JSON can take this many times the room of its text.
+constexpr size_t kJsonGrowth = 100;
 
 /// Published manifests have commas before closing brackets, which JSON does not allow.
 std::string without_trailing_commas(std::span<const std::byte> manifest) {
@@ -33,6 +32,7 @@ std::string without_trailing_commas(std::span<const std::byte> manifest) {
 }
 
 std::string model_name(std::span<const std::byte> manifest) {
+  const Charge charge("the nnpackage's manifest", uint64_t{manifest.size()} * kJsonGrowth);
   const auto json = nlohmann::json::parse(without_trailing_commas(manifest), nullptr, false);
   require(json.is_object(), "the nnpackage's {} is not a JSON object", kManifest);
   const auto models = json.find("models");
@@ -57,9 +57,9 @@ std::shared_ptr<const Model> read_zipped_nnpackage(const Request& request) {
   });
   require(manifest != zip.names().end(), "the zip is damaged or is not an nnpackage: it has no {}", kManifest);
   const std::filesystem::path root = manifest->substr(0, manifest->size() - kManifest.size());
-  const auto path = (root / model_name(zip.read(*manifest, kMaxManifestBytes))).lexically_normal();
+  const auto path = (root / model_name(zip.read(*manifest))).lexically_normal();
   Request inner = request;
-  inner.blob = Blob::own(zip.read(path.generic_string(), kMaxUnzippedBytes));
+  inner.blob = Blob::own(zip.read(path.generic_string()));
   return read_tflite(inner);
 }
 
@@ -67,13 +67,14 @@ std::filesystem::path nnpackage_model(const std::filesystem::path& folder) {
   std::error_code error;
   require(std::filesystem::exists(folder / kManifest, error), "it is a folder, and has no {} to make it an nnpackage",
           kManifest);
-  const std::string name = model_name(Blob::map(folder / kManifest)->bytes());
-  auto path = std::filesystem::canonical(folder / name, error);
-  require(!error, "the nnpackage's model '{}' cannot be opened: {}", name, error.message());
-  const auto root = std::filesystem::canonical(folder, error);
-  require(!error && std::ranges::mismatch(root, path).in1 == root.end(), "the nnpackage's model '{}' is outside it",
-          name);
-  return path;
+  const auto entry = [&](std::string_view name) {
+    try {
+      return file_within(folder, name);
+    } catch (const Error&) {
+      rethrow_within(text("the nnpackage's '{}'", name));
+    }
+  };
+  return entry(model_name(Blob::map(entry(kManifest))->bytes()));
 }
 
 }  // namespace dunnock::import

@@ -75,10 +75,16 @@ void SparseLayout::add_level(const fb::Level& table, int64_t size, int64_t strid
   stored_ = level.segments.back();
 }
 
-std::vector<int64_t> SparseLayout::positions() const {
-  std::vector<int64_t> parents{0};
+size_t SparseLayout::bytes() const {
+  size_t count = 0;
+  for (const Level& level : levels_) count += level.segments.size() + level.indices.size();
+  return count * sizeof(int32_t);
+}
+
+std::pmr::vector<int64_t> SparseLayout::positions() const {
+  std::pmr::vector<int64_t> parents(1, 0, working_memory());
   for (const Level& level : levels_) {
-    std::vector<int64_t> children;
+    std::pmr::vector<int64_t> children(working_memory());
     for (size_t parent = 0; parent < parents.size(); ++parent) {
       const int64_t end = level.compressed ? level.segments[parent + 1] : level.size;
       for (int64_t i = level.compressed ? level.segments[parent] : 0; i < end; ++i) {

@@ -15,8 +15,10 @@ class SparseLayout {
 
   const Shape& shape() const { return shape_; }
   int64_t stored_elements() const { return stored_; }
+  /// The size of its lists.
+  size_t bytes() const;
   /// The row-major position of each stored element.
-  std::vector<int64_t> positions() const;
+  std::pmr::vector<int64_t> positions() const;
 
  private:
   struct Level {

@@ -13,10 +13,6 @@ namespace dunnock::import {
 namespace tflite {
 namespace {
 
-/// Subgraphs are built by recursion, and a call is built afresh each time that it appears.
-constexpr size_t kMaxNesting = 32;
-constexpr uint64_t kMaxExpandedOperators = 1U << 22U;
-
 struct Port {
   std::string name;
   int32_t tensor = 0;
@@ -28,15 +24,18 @@ struct EntryPoint {
   Ports inputs, outputs;
 };
 
-EntryPoint first_subgraph(const File& file) {
+EntryPoint first_subgraph(const Source& source, const File& file) {
   const SubgraphDef& graph = file.subgraphs[0];
+  for (const auto* list : {&graph.inputs, &graph.outputs}) {
+    for (const int32_t tensor : *list) source.count(graph.tensor(tensor).name.size());
+  }
   EntryPoint entry;
   for (const int32_t input : graph.inputs) entry.inputs.push_back({graph.tensor(input).name, input});
   for (const int32_t output : graph.outputs) entry.outputs.push_back({graph.tensor(output).name, output});
   return entry;
 }
 
-EntryPoint read_signature(const File& file, const fb::Signature& signature) {
+EntryPoint read_signature(const Source& source, const File& file, const fb::Signature& signature) {
   require(signature.subgraph() < file.subgraphs.size(), "the signature's subgraph {} does not exist",
           signature.subgraph());
   const auto read_ports = [&](const auto* tables) {
@@ -44,7 +43,7 @@ EntryPoint read_signature(const File& file, const fb::Signature& signature) {
     for (const fb::Port* port : items(tables)) {
       require(port->tensor() < file.subgraphs[signature.subgraph()].tensors.size(),
               "the signature's tensor {} does not exist", port->tensor());
-      ports.push_back({flatbuffers::GetString(port->name()), static_cast<int32_t>(port->tensor())});
+      ports.push_back({source.string(port->name()), static_cast<int32_t>(port->tensor())});
     }
     return ports;
   };
@@ -89,7 +88,7 @@ void prune(SubgraphDef& graph) {
 class Survey {
  public:
   Survey(const File& file, size_t entry) : file_(file) {
-    visit(entry, 1);
+    visit(entry, 0);
     require<UnsupportedError>(operators_.empty(), "these operators are not supported: {}", join(operators_));
     require<UnsupportedError>(features_.empty(), "{} are not supported",
                               join(features_, " and ", [](const auto& feature) {
@@ -100,13 +99,12 @@ class Survey {
  private:
   struct Extent {
     uint64_t operators = 0;
-    size_t depth = 1;
+    int64_t depth = 0;
   };
 
-  Extent visit(size_t index, size_t depth) {
+  Extent visit(size_t index, int64_t depth) {
     const auto seen = extents_.find(index);
-    require(depth - 1 + (seen == extents_.end() ? 1 : seen->second.depth) <= kMaxNesting,
-            "subgraphs call themselves, or are nested more than {} deep", kMaxNesting);
+    require_nesting(depth + (seen == extents_.end() ? 0 : seen->second.depth));
     if (seen != extents_.end()) return seen->second;
 
     const SubgraphDef& graph = file_.subgraphs[index];
@@ -122,8 +120,7 @@ class Survey {
         extent = {extent.operators + inner.operators, std::max(extent.depth, inner.depth + 1)};
       }
     }
-    require(extent.operators <= kMaxExpandedOperators, "with its calls, the model has more than {} operators",
-            kMaxExpandedOperators);
+    require_operators(extent.operators);
     return extents_[index] = extent;
   }
 
@@ -141,11 +138,11 @@ class Survey {
 };
 
 /// A tensor may be listed twice, and then gets a second name.
-std::vector<TensorInfo> describe(const SubgraphDef& graph, const Ports& ports) {
+std::vector<TensorInfo> describe(const Source& source, const SubgraphDef& graph, const Ports& ports) {
   std::vector<TensorInfo> infos;
   Names names;
   for (const Port& port : ports)
-    infos.push_back(graph.tensor(port.tensor).describe(names.next(port.name), port.tensor));
+    infos.push_back(graph.tensor(port.tensor).describe(source, names.next(port.name), port.tensor));
   return infos;
 }
 
@@ -161,8 +158,8 @@ class TfliteModel final : public Model {
 
     Ports requested;
     for (const TensorRef& ref : request.outputs) requested.push_back(find_tensor(graph, entry.outputs, ref));
-    info_.inputs = describe(graph, entry.inputs);
-    info_.outputs = describe(graph, requested.empty() ? entry.outputs : requested);
+    info_.inputs = describe(source, graph, entry.inputs);
+    info_.outputs = describe(source, graph, requested.empty() ? entry.outputs : requested);
     read_metadata(source, entry_, info_);
 
     graph.inputs.clear();
@@ -174,7 +171,10 @@ class TfliteModel final : public Model {
 
     for (const OperatorDef& op : graph.operators) {
       OperatorInfo& described = info_.operators.emplace_back(OperatorInfo{op.type, graph.name_of(op)});
-      for (const int32_t output : op.fields.outputs) described.outputs.push_back(graph.tensor(output).name);
+      for (const int32_t output : op.fields.outputs) {
+        source.count(sizeof(std::string) + 2 * graph.tensor(output).name.size());
+        described.outputs.push_back(graph.tensor(output).name);
+      }
     }
   }
 
@@ -191,12 +191,12 @@ class TfliteModel final : public Model {
  private:
   EntryPoint choose_entry(const Source& source, const std::string& key) {
     const auto& signatures = items(source.model().signatures());
-    for (const fb::Signature* table : signatures) info_.signatures.push_back(flatbuffers::GetString(table->key()));
-    if (key.empty()) return first_subgraph(file_);
+    for (const fb::Signature* table : signatures) info_.signatures.push_back(source.string(table->key()));
+    if (key.empty()) return first_subgraph(source, file_);
     const auto found = std::ranges::find(info_.signatures, key);
     require<InputError>(found != info_.signatures.end(), "there is no signature '{}': the model has {}", key,
                         info_.signatures.empty() ? "none" : join(info_.signatures));
-    return read_signature(file_, *signatures[static_cast<uint32_t>(found - info_.signatures.begin())]);
+    return read_signature(source, file_, *signatures[static_cast<uint32_t>(found - info_.signatures.begin())]);
   }
 
   BlobPtr blob_;

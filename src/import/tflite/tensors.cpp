@@ -42,7 +42,7 @@ Format format_of(Storage storage, bool circle) {
 ir::ConstantPtr read_data(const Source& source, const fb::Tensor& table, const Format& format, const Shape& shape) {
   const auto bytes = source.buffer(table.buffer());
   std::optional<SparseLayout> sparse;
-  if (table.sparsity()) sparse.emplace(*table.sparsity(), shape);
+  if (table.sparsity()) source.count(sparse.emplace(*table.sparsity(), shape).bytes());
   if (bytes.empty() && !sparse) return nullptr;
 
   const int64_t count = sparse ? sparse->stored_elements() : shape.elements();
@@ -63,6 +63,7 @@ std::vector<float> read_parameters(const Source& source, const fb::Subgraph& sub
   const Shape shape = to_shape(items(table.shape()));
   const ir::ConstantPtr data = read_data(source, table, format, shape);
   require(data != nullptr, "its quantization is in tensor {}, which is not constant", index);
+  source.count(ir::Type{DType::f64, shape}.bytes());
   const Tensor reals = ir::convert(data->load(format.dtype, shape), format.dtype, DType::f32);
   return {reals.values<float>().begin(), reals.values<float>().end()};
 }
@@ -97,6 +98,7 @@ ir::Element read_element(const Source& source, const fb::Subgraph& subgraph, con
   if (scaling->scheme_type() != fb::Scheme::NONE) {
     quantization = read_blocks(source, subgraph, *scaling, rank);
   } else {
+    source.count((size_t{items(scaling->scales()).size()} + items(scaling->zero_points()).size()) * sizeof(int64_t));
     quantization.scales.assign(items(scaling->scales()).begin(), items(scaling->scales()).end());
     // Writers do not all align these to 8 bytes.
     std::vector<int64_t> zero_points(items(scaling->zero_points()).size());
@@ -118,6 +120,7 @@ ir::Element read_element(const Source& source, const fb::Subgraph& subgraph, con
 void read_contents(const Source& source, const fb::Subgraph& subgraph, const fb::Tensor& table, TensorDef& tensor) {
   require<UnsupportedError>(!source.circle() || table.circle_compression() == 0, "compressed weights");
   if (const std::string_view ggml = ggml_format(table.storage()); source.circle() && !ggml.empty()) {
+    source.count(source.buffer(table.buffer()).size() / 2);  // for its scales
     std::tie(tensor.type.element, tensor.constant) =
         read_ggml(ir::Constant::in(source.blob(), source.buffer(table.buffer())), ggml, tensor.type.shape);
     return;

@@ -6,6 +6,7 @@
 #include <array>
 
 #include "base/text.hpp"
+#include "base/watch.hpp"
 
 namespace dunnock::import::tflite {
 
@@ -59,20 +60,25 @@ Zip::Zip(std::span<const std::byte> bytes) {
     constexpr size_t kLongestName = 255;  // The longest that minizip can look up.
     std::array<char, kLongestName + 1> name{};
     unzGetCurrentFileInfo64(archive_.get(), nullptr, name.data(), kLongestName, nullptr, 0, nullptr, 0);
+    poll(kWorkPerOperator);
     names_.emplace_back(name.data());
   }
 }
 
-std::vector<std::byte> Zip::read(const std::string& name, size_t limit) {
+std::vector<std::byte> Zip::read(const std::string& name) {
   constexpr int kCaseSensitive = 1;
   constexpr size_t kChunk = size_t{1} << 16U;
   require(unzLocateFile(archive_.get(), name.c_str(), kCaseSensitive) == UNZ_OK, "the zip has no file '{}'", name);
+  unz_file_info64 claimed{};
+  unzGetCurrentFileInfo64(archive_.get(), &claimed, nullptr, 0, nullptr, 0, nullptr, 0);
+  const Charge charge(text("unzipping '{}'", name).c_str(), claimed.uncompressed_size);
   std::vector<std::byte> data;
   int count = unzOpenCurrentFile(archive_.get()) == UNZ_OK ? 1 : -1;
-  // The length that the archive claims is not trusted: memory grows only with what is really there.
+  // Memory grows only with what is really there, which may not be more than the archive claims.
   while (count > 0) {
     const size_t done = data.size();
-    require(done <= limit, "'{}' in the zip is longer than {} bytes", name, limit);
+    if (done > claimed.uncompressed_size) break;
+    poll();
     data.resize(done + kChunk);
     count = unzReadCurrentFile(archive_.get(), &data[done], kChunk);
     data.resize(done + static_cast<size_t>(std::max(count, 0)));

@@ -15,8 +15,8 @@ class Zip {
   explicit Zip(std::span<const std::byte> bytes);
 
   const std::vector<std::string>& names() const { return names_; }
-  /// Throws if the file is missing, damaged, or longer than `limit`.
-  std::vector<std::byte> read(const std::string& name, size_t limit);
+  /// Throws if the file is missing, damaged, or over the memory limit.
+  std::vector<std::byte> read(const std::string& name);
 
  private:
   struct Cursor;

@@ -13,6 +13,9 @@ namespace {
 
 using Complex = std::complex<double>;
 
+/// With no larger factor than this, a transform is over about as soon as its data has been read.
+constexpr int64_t kLeastSlowFactor = 64;
+
 /// Writes the transform of `n` elements that are `step` apart. It splits by the smallest factor of n, so that the cost
 /// is n times the sum of its factors. `roots` are the powers of the root of unity for the whole transform, and `parts`
 /// is room for n.
@@ -28,6 +31,7 @@ void transform(const Complex* in, int64_t step, int64_t n, std::span<const Compl
   for (int64_t r = 0; r < factor; ++r) transform(in + r * step, step * factor, part, roots, parts, out + r * part);
   std::copy_n(out, n, parts);
   for (int64_t k = 0; k < n; ++k) {
+    if (factor > kLeastSlowFactor) poll(factor);
     out[k] = parts[k % part];
     for (int64_t r = 1; r < factor; ++r) out[k] += parts[r * part + k % part] * roots[r * k % n * step];
   }
@@ -77,6 +81,7 @@ int32_t suppress(const Suppress& op, const float* boxes, std::span<const float> 
   std::make_heap(queue.begin(), queue.end());
   int32_t count = 0;
   while (count < op.limit && !queue.empty()) {
+    poll(count + 1);
     std::pop_heap(queue.begin(), queue.end());
     const Candidate best = queue.back();
     queue.pop_back();

@@ -99,7 +99,7 @@ void run(const Elementwise& op, Arrays in, Arrays out) {
       strides[i] = broadcast_strides(in[i].shape(), dense_strides(in[i].shape()));
     }
     if (op.fn == Fn::convert) return store(operands[0].data(), out[0]);
-    std::vector<T> numbers(direct ? 0 : out[0].size());
+    Vector<T> numbers(direct ? 0 : out[0].size(), out[0].memory);
     T* results = direct ? static_cast<T*>(out[0].data) : numbers.data();
     for_each_run(out[0].shape(), strides, [&](auto offsets, int64_t count, auto steps) {
       const auto operand = [&](size_t i) {

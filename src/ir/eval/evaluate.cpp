@@ -19,6 +19,7 @@ void eval::run(const Custom& op, Arrays in, Arrays out) try {
 
 void evaluate(const Op& op, std::span<const Array> operands, std::span<const Array> results) {
   if (std::all_of(results.begin(), results.end(), [](const Array& result) { return result.size() == 0; })) return;
+  poll(kWorkPerOperator + results[0].size() + (operands.empty() ? 0 : operands[0].size()));
   std::visit(
       [&]<class Primitive>(const Primitive& primitive) {
         if constexpr (std::is_same_v<Primitive, Reshape> || std::is_same_v<Primitive, Bitcast>) {

@@ -73,6 +73,7 @@ void run(const TopK& op, Arrays in, Arrays out) {
     const Numbers<T> numbers(in[0]);
     Vector<int64_t> order(length, out[0].memory);
     for (int64_t row = 0, rows = in[0].size() / length; row < rows; ++row) {
+      poll(length);
       const T* x = numbers.data() + row * length;
       const auto less = [&](int64_t i, int64_t j) { return x[i] < x[j] || (std::isnan(x[j]) && !std::isnan(x[i])); };
       const auto ahead = [&](int64_t i, int64_t j) {

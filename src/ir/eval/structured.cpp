@@ -22,13 +22,19 @@ void for_each_tap(const std::array<Window, 2>& window, PadMode padding, const Sh
   const auto source = [&](size_t axis, int64_t output, int64_t tap) {
     return padded_source(window[axis].position(output, tap), in[axis + 1], padding);
   };
+  const auto taps = [&](size_t axis, int64_t output) -> std::pair<int64_t, int64_t> {
+    if (padding != PadMode::constant) return {0, window[axis].size};
+    return {window[axis].taps_before(output, 0), window[axis].taps_before(output, in[axis + 1])};
+  };
   for (int64_t pixel = 0; pixel < out[0] * out[1] * out[2]; ++pixel) {
     const int64_t image = pixel / (out[1] * out[2]);
-    for (int64_t ky = 0; ky < window[0].size; ++ky) {
+    const auto [top, bottom] = taps(0, pixel / out[2] % out[1]);
+    const auto [left, right] = taps(1, pixel % out[2]);
+    for (int64_t ky = top; ky < bottom; ++ky) {
+      poll((right - left + 1) * (in[3] + out[3]));
       const int64_t y = source(0, pixel / out[2] % out[1], ky);
-      for (int64_t kx = 0; kx < window[1].size && y >= 0; ++kx) {
-        const int64_t x = source(1, pixel % out[2], kx);
-        if (x >= 0) f(pixel, ky * window[1].size + kx, (image * in[1] + y) * in[2] + x);
+      for (int64_t kx = left; kx < right; ++kx) {
+        f(pixel, ky * window[1].size + kx, (image * in[1] + y) * in[2] + source(1, pixel % out[2], kx));
       }
     }
   }
@@ -46,7 +52,7 @@ template <class Multiply>
 void sum_products(const Op& op, Arrays in, const Array& out, Multiply multiply) {
   const int64_t channels = out.shape().back();
   const auto totals_in = [&]<class T>(T) {
-    Vector<Total<T>> totals(out.size());
+    Vector<Total<T>> totals(out.size(), out.memory);
     if (in.size() == 3) {
       const Numbers<T> bias(in[2]);
       for (int64_t i = 0; i < std::ssize(totals); ++i) totals[i] = bias[i % channels];
@@ -63,7 +69,7 @@ void sum_products(const Op& op, Arrays in, const Array& out, Multiply multiply) 
   const auto multiplier = [&](int64_t i) {
     return product_multiplier(in[0].type.element, in[1].type.element, i % channels, out.type.element);
   };
-  store_sums(std::vector<int64_t>(totals.begin(), totals.end()), multiplier, out);
+  store_sums(Vector<int64_t>(totals.begin(), totals.end(), out.memory), multiplier, out);
 }
 
 void max_pool(const Pool& op, const Array& in, const Array& out) {
@@ -73,7 +79,7 @@ void max_pool(const Pool& op, const Array& in, const Array& out) {
   with_arithmetic(raw, [&]<class T>(T) {
     const Numbers<T> x(raw[0]);
     const T least = std::is_floating_point_v<T> ? -std::numeric_limits<T>::infinity() : T(range_of(stored.dtype()).lo);
-    std::vector<T> most(out.size(), least);
+    Vector<T> most(out.size(), least, out.memory);
     for_each_tap(op.window, PadMode::constant, in.shape(), out.shape(), [&](int64_t pixel, int64_t, int64_t source) {
       T* into = &most[pixel * channels];
       apply<T>(Fn::max, 0, 0, {into, 1}, {x.data() + source * channels, 1}, {}, into, channels);
@@ -91,7 +97,7 @@ void mean_pool(const Pool& op, const Array& in, const Array& out) {
                                     pool_count(op, 1, pixel % shape[2], in.shape()[2]));
   };
   const auto sums_of = [&]<class T>(const Numbers<T>& x) {
-    std::vector<T> sums(out.size());
+    Vector<T> sums(out.size(), out.memory);
     for_each_tap(op.window, PadMode::constant, in.shape(), shape, [&](int64_t pixel, int64_t, int64_t source) {
       for (int64_t c = 0; c < channels; ++c) sums[pixel * channels + c] += x[source * channels + c];
     });
@@ -101,7 +107,7 @@ void mean_pool(const Pool& op, const Array& in, const Array& out) {
     const auto multiplier = [&](int64_t i) { return sum_multiplier(in.type.element, count(i), out.type.element); };
     return store_sums(sums_of(Numbers<int64_t>(in)), multiplier, out);
   }
-  std::vector<double> means = sums_of(Numbers<double>(in));
+  Vector<double> means = sums_of(Numbers<double>(in));
   for (int64_t i = 0; i < std::ssize(means); ++i) means[i] /= static_cast<double>(count(i));
   store(means.data(), out);
 }
@@ -118,6 +124,7 @@ void run(const MatMul& op, Arrays in, Arrays out) {
   while (b_strides.size() < rows.size()) b_strides.push_back(0);
   sum_products(op, in, out[0], [&](const auto* a, const auto* b, auto* totals) {
     for (int64_t row = 0, count = rows.elements(); row < count; ++row) {
+      poll(n * k);
       const auto* left = a + offset_of(row, rows, a_strides);
       const auto* right = b + offset_of(row, rows, b_strides);
       for (int64_t j = 0; j < n; ++j) {
@@ -169,7 +176,7 @@ void run(const Resize& op, Arrays in, Arrays out) {
   }
   with_arithmetic(in, [&]<class T>(T) {
     const Numbers<T> x(in[0]);
-    std::vector<T> results(out[0].size());
+    Vector<T> results(out[0].size(), out[0].memory);
     for_each_pixel([&](int64_t pixel, int64_t corner, T down, T right) {
       for (int64_t c = 0; c < channels; ++c) {
         const auto column = [&](int64_t top) {

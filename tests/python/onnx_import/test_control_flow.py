@@ -147,7 +147,7 @@ def test_overloads_and_branches_inside_functions():
 
 def test_a_function_that_calls_itself_is_refused():
     forever = function("F", ["x"], ["y"], [call("F", ["x"], ["y"])])
-    with pytest.raises(dunnock.ModelError, match="nested more than"):
+    with pytest.raises(dunnock.LimitError, match="call themselves"):
         load(make_model([call("F", ["x"], ["y"])], {"x": X}, ["y"], functions=[forever]))
 
 
@@ -157,5 +157,5 @@ def test_functions_that_multiply_without_bound_are_refused():
         for i in range(40)
     ]
     levels.append(function("F40", ["x"], ["y"], [node("Neg", ["x"], ["y"])]))
-    with pytest.raises(dunnock.ModelError, match="expand to more than"):
-        load(make_model([call("F0", ["x"], ["y"])], {"x": X}, ["y"], functions=levels))
+    with pytest.raises(dunnock.LimitError, match="operators limit"):
+        load(make_model([call("F0", ["x"], ["y"])], {"x": X}, ["y"], functions=levels), limits={"operators": 10_000})

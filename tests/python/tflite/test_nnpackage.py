@@ -64,8 +64,9 @@ def test_a_bad_manifest_is_explained(package, form, manifest, message):
         dunnock.Session(FORMS[form](package))
 
 
-def test_a_link_cannot_leave_the_folder(package):
-    (package / "a,].circle").symlink_to((package / "a,].circle").rename(package.parent / "elsewhere.circle"))
+@pytest.mark.parametrize("entry", ["a,].circle", "metadata/MANIFEST", "metadata"])
+def test_a_link_cannot_leave_the_folder(package, entry):
+    (package / entry).symlink_to((package / entry).rename(package.parent / "elsewhere"))
     with pytest.raises(dunnock.ModelError, match="outside"):
         dunnock.Session(package)
 

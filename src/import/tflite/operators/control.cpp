@@ -36,6 +36,7 @@ Results call_once(const Call& op) {
 bool load_state(const File& file, const OperatorDef& op, Variables& variables) {
   bool touches = op.row->code == Code::READ_VARIABLE || op.row->code == Code::ASSIGN_VARIABLE;
   for (const size_t index : op.subgraphs) {
+    poll(kWorkPerOperator + std::ssize(file.subgraphs[index].tensors));
     for (const TensorDef& tensor : file.subgraphs[index].tensors) {
       if (tensor.variable == kAbsent) continue;
       variables.read(tensor.variable, tensor.type, tensor.constant);
