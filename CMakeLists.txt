@@ -4,6 +4,7 @@ project(dunnock VERSION 0.1.0 DESCRIPTION "A fast inference engine for TFLite, C
 option(DUNNOCK_BUILD_CLI "Build the dunnock command" ${PROJECT_IS_TOP_LEVEL})
 option(DUNNOCK_BUILD_PYTHON "Build the Python package, which needs nanobind and NumPy" OFF)
 option(DUNNOCK_BUILD_TESTS "Build the tests" OFF)
+option(DUNNOCK_BUILD_FUZZERS "With the tests, build the fuzz targets, which need the flags of the asan preset" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)

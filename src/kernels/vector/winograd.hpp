@@ -77,7 +77,11 @@ struct Transform {
     for_constants<kOutputs>([&]<int kI>() DUNNOCK_LAMBDA {
       constexpr float kFirst = power(0, kI);
       V sum = parts[kI % 2][0];
-      if constexpr (kFirst != 1) sum = sum * splat(kFirst);
+      if constexpr (kArithmetic == Arithmetic::floats) {
+        if constexpr (kFirst != 1) sum = sum * splat(kFirst);
+      } else {
+        static_assert(kFirst == 1);
+      }
       for_constants<kPairs - 1>(
           [&]<int kPair>() DUNNOCK_LAMBDA { sum = add<units(power(kPair + 1, kI))>(sum, parts[kI % 2][kPair + 1]); });
       constexpr int kLast = kArithmetic == Arithmetic::floats ? 1 : winograd_shortfall(kPoints);
