@@ -10,8 +10,12 @@
 #ifdef __cplusplus
 extern "C" {
 #endif
-#pragma GCC visibility push(default)
 // NOLINTBEGIN(modernize-use-using)
+
+typedef struct dunnock_options dunnock_options;
+typedef struct dunnock_session dunnock_session;
+
+#pragma GCC visibility push(default)
 
 typedef int32_t dunnock_status;
 enum {
@@ -21,6 +25,8 @@ enum {
   DUNNOCK_UNSUPPORTED = 3,  ///< The model is valid, but needs something that Dunnock does not have.
   DUNNOCK_INPUT_ERROR = 4,  ///< An argument is wrong.
   DUNNOCK_RUN_ERROR = 5,    ///< A run could not finish, or memory ran out.
+  DUNNOCK_LIMIT_ERROR = 6,  ///< The model needs more than a limit allows.
+  DUNNOCK_CANCELLED = 7,    ///< The run was cancelled.
 };
 
 /// Why this thread's latest failed call failed. The text lasts until its next failure.
@@ -97,8 +103,6 @@ dunnock_status dunnock_from_float(const dunnock_tensor* reals, dunnock_dtype dty
 
 // Options. Each is described at the field of dunnock::SessionOptions with its name.
 
-typedef struct dunnock_options dunnock_options;
-
 dunnock_status dunnock_options_create(dunnock_options** options);
 void dunnock_options_destroy(dunnock_options* options);
 
@@ -111,10 +115,10 @@ dunnock_status dunnock_options_set_shape(dunnock_options* options, const char* i
                                          int32_t rank);
 dunnock_status dunnock_options_add_output(dunnock_options* options, const char* tensor);
 dunnock_status dunnock_options_set_signature(dunnock_options* options, const char* signature);
+/// "rank", "operators", "nesting", "memory" or "seconds", as in dunnock::Limits.
+dunnock_status dunnock_options_set_limit(dunnock_options* options, const char* name, double value);
 
 // Sessions. One without state may be run from many threads at once.
-
-typedef struct dunnock_session dunnock_session;
 
 /// `options` may be null, for the defaults, and need not outlive the call. On failure, `*session` is null.
 dunnock_status dunnock_session_open(const char* path, const dunnock_options* options, dunnock_session** session);
@@ -141,6 +145,8 @@ const char* dunnock_session_metadata(const dunnock_session* session, const char*
 /// needs releasing that did not before, and the state of a streaming model is as it was.
 dunnock_status dunnock_session_run(dunnock_session* session, const dunnock_tensor* inputs, size_t input_count,
                                    dunnock_tensor* outputs, size_t output_count);
+/// From any thread, or a signal handler: stops the session's runs that have begun.
+void dunnock_session_cancel(dunnock_session* session);
 /// Returns the state to what it was at load.
 dunnock_status dunnock_session_reset(dunnock_session* session);
 

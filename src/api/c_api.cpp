@@ -5,6 +5,7 @@
 #include <sstream>
 
 #include "base/c_types.hpp"
+#include "base/numbers.hpp"
 #include "base/text.hpp"
 #include "dunnock/extend.hpp"
 #include "dunnock/report.hpp"
@@ -45,6 +46,10 @@ dunnock_status report_exception() noexcept {
     return report(DUNNOCK_UNSUPPORTED, error.what());
   } catch (const InputError& error) {
     return report(DUNNOCK_INPUT_ERROR, error.what());
+  } catch (const LimitError& error) {
+    return report(DUNNOCK_LIMIT_ERROR, error.what());
+  } catch (const CancelledError& error) {
+    return report(DUNNOCK_CANCELLED, error.what());
   } catch (const RunError& error) {
     return report(DUNNOCK_RUN_ERROR, error.what());
   } catch (const std::bad_alloc&) {
@@ -201,6 +206,24 @@ dunnock_status dunnock_options_set_threads(dunnock_options* options, int32_t thr
   return guarded([&] { GIVEN(options)->threads = threads; });
 }
 
+dunnock_status dunnock_options_set_limit(dunnock_options* options, const char* name, double value) {
+  return guarded([&] {
+    Limits& limits = GIVEN(options)->limits;
+    const std::string_view wanted = GIVEN(name);
+    require<InputError>(value >= 0, "the {} limit is {}, and must be 0 or more", wanted, value);
+    const std::map<std::string_view, int64_t*> counts{{"rank", &limits.rank},
+                                                      {"operators", &limits.operators},
+                                                      {"nesting", &limits.nesting},
+                                                      {"memory", &limits.memory}};
+    if (wanted == "seconds") {
+      limits.seconds = value;
+    } else {
+      require<InputError>(counts.contains(wanted), "there is no limit '{}'", wanted);
+      *counts.at(wanted) = saturate<int64_t>(value);
+    }
+  });
+}
+
 dunnock_status dunnock_options_set_precision(dunnock_options* options, const char* precision) {
   return guarded([&] {
     const std::string_view name = GIVEN(precision);
@@ -298,6 +321,10 @@ dunnock_status dunnock_session_run(dunnock_session* session, const dunnock_tenso
       outputs[i] = hand_over(std::move(owner));
     }
   });
+}
+
+void dunnock_session_cancel(dunnock_session* session) {
+  if (session != nullptr) session->stream->cancel();
 }
 
 dunnock_status dunnock_session_reset(dunnock_session* session) {
