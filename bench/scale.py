@@ -6,10 +6,9 @@ import sys
 import time
 from pathlib import Path
 
-from safety.models import chain, tflite_chain
-
 import dunnock
 from bench import report
+from safety.models import chain, tflite_chain
 
 KINDS = {
     "ONNX, mixed": lambda count: chain(count, ("MatMul", "Add", "Tanh", "Softmax"), (1, 4)).SerializeToString(),

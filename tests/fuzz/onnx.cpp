@@ -1,6 +1,7 @@
 // ONNX files, with any external data.
 #include <algorithm>
 #include <cstring>
+#include <protozero/buffer_string.hpp>
 #include <protozero/pbf_reader.hpp>
 #include <protozero/varint.hpp>
 

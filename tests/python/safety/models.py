@@ -14,7 +14,10 @@ def endless(scans=False):
     steps = [node("Add", ["v", "v"], ["next"]), node("Less", ["next", "ten"], ["more"]), node("Neg", ["v"], ["step"])]
     carried = [declare("i", np.int64, []), declare("go", bool, []), declare("v", shape=[])]
     body = make_graph(steps, carried, ["more", "next", "step"][: 2 + scans])
-    nodes = [node("Less", ["x", "ten"], ["start"]), node("Loop", ["", "start", "x"], ["y", "all"][: 1 + scans], body=body)]
+    nodes = [
+        node("Less", ["x", "ten"], ["start"]),
+        node("Loop", ["", "start", "x"], ["y", "all"][: 1 + scans], body=body),
+    ]
     return make_model(nodes, [declare("x", shape=[])], ["all" if scans else "y"], {"ten": np.float32(10)})
 
 

@@ -61,8 +61,8 @@ def test_one_operator_cannot_expand_without_end():
 
 
 def test_loops_within_loops_are_not_all_unrolled():
-    (y,) = load(nested_loops(3, 60), limits={"operators": 20_000}).run([X]).values()
-    assert y.tolist() == [1 + 60**3] * 4
+    (y,) = load(nested_loops(3, 32), limits={"operators": 15_000}).run([X]).values()
+    assert y.tolist() == [1 + 32**3] * 4
 
 
 def test_the_deepest_nesting_fits_a_small_stack():
@@ -150,7 +150,11 @@ def test_one_table_that_is_listed_many_times_counts_each_time(shared):
 
 
 def test_seconds_hold_for_loading_and_for_each_run():
-    nodes = [node("ConstantOfShape", ["shape"], ["c"]), node("MatMul", ["c", "c"], ["p"]), node("Add", ["p", "x"], ["y"])]
+    nodes = [
+        node("ConstantOfShape", ["shape"], ["c"]),
+        node("MatMul", ["c", "c"], ["p"]),
+        node("Add", ["p", "x"], ["y"]),
+    ]
     refused("seconds", make_model(nodes, [declare("x", shape=[1])], ["y"], {"shape": [2048, 2048]}), seconds=0.01)
     session = pickle.loads(pickle.dumps(load(endless(), limits={"seconds": 0.5})))
     with pytest.raises(dunnock.LimitError, match="seconds limit"):
