@@ -58,6 +58,18 @@ TEST_F(CApi, AllocatesAnOutputAndThenWritesItInPlace) {
   EXPECT_EQ(result()[0], -5);
 }
 
+TEST_F(CApi, ALimitHasItsOwnStatusAndCancellingAnIdleSessionDoesNothing) {
+  dunnock_options* options = nullptr;
+  ASSERT_EQ(dunnock_options_create(&options), DUNNOCK_OK);
+  EXPECT_EQ(dunnock_options_set_limit(options, "size", 1), DUNNOCK_INPUT_ERROR);
+  EXPECT_EQ(dunnock_options_set_limit(options, "operators", 0), DUNNOCK_OK);
+  EXPECT_EQ(load("Neg", options), DUNNOCK_LIMIT_ERROR);
+  dunnock_options_destroy(options);
+  ASSERT_EQ(load("Neg"), DUNNOCK_OK);
+  dunnock_session_cancel(session);
+  EXPECT_EQ(run(), DUNNOCK_OK);
+}
+
 TEST_F(CApi, DescribesTheModel) {
   ASSERT_EQ(load("Neg"), DUNNOCK_OK);
   dunnock_tensor_info info;

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "base/portable_math.hpp"
+#include "dunnock/limits.hpp"
 #include "kernels/table.hpp"
 
 namespace dunnock {
@@ -34,7 +35,7 @@ TEST(Cast, SaturatesFloatsAndWrapsIntegers) {
 TEST(Shape, RefusesSizesThatOverflow) {
   EXPECT_THROW((Shape{1 << 30, 0, 1 << 30, 1 << 30}.elements()), ModelError);
   EXPECT_THROW((Shape{2, -1}.elements()), ModelError);
-  EXPECT_THROW(Shape::filled(Shape::kMaxRank + 1, 1), UnsupportedError);
+  EXPECT_THROW(Shape::filled(Shape::kMaxRank + 1, 1), LimitError);
 }
 
 TEST(PortableMath, AgreesWithTheSystemsLibrary) {

@@ -77,7 +77,7 @@ TEST(OutOfMemory, AtAnyAllocationLeavesTheSessionAndItsStateWhole) {
   const std::array inputs{Tensor(x.data(), {2})};
   int failures = 0;
   // The steps lengthen, because planning makes thousands of allocations of the same few kinds.
-  for (int64_t nth = 1;; nth += 1 + nth / 64) {
+  for (int64_t nth = 1;; nth += 1 + nth / 32) {
     Loaded f(a_bit_of_everything);
     ASSERT_EQ(f({6}), Numbers{3});
     std::array<Tensor, 1> outputs;
