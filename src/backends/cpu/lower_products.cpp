@@ -19,10 +19,21 @@ bool is_batched(const Graph& graph, const Node& node) {
   return std::holds_alternative<ir::MatMul>(node.op) && graph.type(node.inputs[1]).shape.size() > 2;
 }
 
+/// The kernels copy padded rows whole, and lay them out as far apart as the windows step.
+bool reaches_far(const ir::Conv& conv, const Shape& image) {
+  constexpr int64_t kFurthest = 1 << 15;
+  const auto is_far = [&](const Window& w, int64_t size) {
+    return std::max({w.stride, w.dilation, w.before, w.after}) > std::max(size, kFurthest);
+  };
+  return is_far(conv.window[0], image[1]) || is_far(conv.window[1], image[2]);
+}
+
 Refusal refusal(const Graph& graph, const Node& node) {
   const std::vector<const ir::Type*> types = operand_types(graph, node);
   const Element& result = graph.type(node.output).element;
   if (types[0]->bytes() == 0) return "it has no kernel for empty data";
+  if (const auto* conv = std::get_if<ir::Conv>(&node.op); conv != nullptr && reaches_far(*conv, types[0]->shape))
+    return "its windows reach far beyond the image";
   if (ir::has_integer_sums(node.op, types)) {
     const bool wide_bias = types.size() == 3 && !graph.constant(node.inputs[2]) && types[2]->dtype() != DType::i32;
     const bool takes_result = is_native(result) || result == DType::i32;
