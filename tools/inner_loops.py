@@ -32,8 +32,8 @@ class Instruction:
 
 
 def functions(files: list[Path], llvm: str) -> Iterator[tuple[str, list[Instruction]]]:
-    command = [f"llvm-objdump-{llvm}", "-dC", "--no-show-raw-insn", "--mattr=+dotprod,+fullfp16,+i8mm", *files]
-    for block in subprocess.check_output(command, text=True).split("\n\n"):
+    command = [f"llvm-objdump-{llvm}", "-dC", "--no-show-raw-insn", "--mattr=+dotprod,+fullfp16,+i8mm"]
+    for block in subprocess.check_output([*command, *files], text=True).split("\n\n"):
         title, *lines = block.strip().split("\n")
         found = KERNEL.search(title.replace("(dunnock::kernels::Arithmetic)", "#"))
         if found is None or found[1] == "portable":
@@ -106,9 +106,8 @@ def main() -> int:
     parser.add_argument("--all", action="store_true", help="model every loop, and not only the widest tiles'")
     args = parser.parse_args()
 
-    print(
-        f"| Loop | Instructions | Multiplications | Spills | {' | '.join(TARGETS)} |\n|---|{'--:|' * (3 + len(TARGETS))}"
-    )
+    print(f"| Loop | Instructions | Multiplications | Spills | {' | '.join(TARGETS)} |")
+    print("|---|" + "--:|" * (3 + len(TARGETS)))
     count, faults = 0, []
     for name, code in sorted(functions(args.files, args.llvm), key=lambda function: function[0]):
         loops = [[instruction.text for instruction in loop] for loop in innermost_loops(code)]

@@ -148,6 +148,12 @@ void GemmPacking::choose_form(const Kernels& kernels, bool may_fold) {
   if (fold_ > 1) segment_bytes_ = round_up(segment_bytes_, fold_ * kLaneBytes);
 }
 
+// The converted weights of a panel, and then a copy of the given ones.
+size_t GemmPacking::scratch_bytes() const {
+  if (arithmetic_ == Arithmetic::floats && fold_ == 1) return 0;
+  return first_panel_bytes_ * (arithmetic_ == Arithmetic::halves ? 3 : 2);
+}
+
 GemmPacking GemmPacking::with_segments(int64_t segments) const {
   GemmPacking other = *this;
   other.segments_ = segments;

@@ -73,7 +73,7 @@ class GemmPacking {
     return static_cast<double>(pixels) * (pixels < least_tiled_ ? untiled_cost_ : cost_);
   }
 
-  size_t scratch_bytes() const { return arithmetic_ == Arithmetic::floats && fold_ == 1 ? 0 : 2 * first_panel_bytes_; }
+  size_t scratch_bytes() const;
   /// `first_channel` is where these channels start in the bias and in the lists of `data`.
   void pack(const Weights& weights, const ChannelData& data, int64_t first_channel, int64_t panel, std::byte* head,
             std::byte* scratch) const;
