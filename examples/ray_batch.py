@@ -10,6 +10,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import ray
 from numpy.typing import NDArray
 
@@ -25,13 +26,14 @@ class Classifier:
         self.session = session
 
     def __call__(self, batch: Batch) -> Batch:
-        (scores,) = self.session.run(batch["image"]).values()
-        return {"path": batch["path"], "best": scores.argmax(1)}
+        name = self.session.outputs[0].name
+        best = [self.session.run(image[None])[name].argmax() for image in batch["image"]]
+        return {"path": batch["path"], "best": np.array(best)}
 
 
 model, folder = sys.argv[1:]
-_, height, width, _ = dunnock.Session(model).inputs[0].default_shape or ()
-session = dunnock.Session(model, threads=1, any_shapes=True)  # Ray shares out the cores, and chooses the batches.
+session = dunnock.Session(model, threads=1)  # Ray shares out the cores.
+_, height, width, _ = session.inputs[0].default_shape or ()
 
 ray.init(os.environ.get("RAY_ADDRESS", "local"), include_dashboard=False)
 photos = ray.data.read_images(folder, size=(height, width), mode="RGB", include_paths=True)
