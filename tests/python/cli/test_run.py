@@ -183,3 +183,8 @@ def test_help_and_version(cli):
     assert "profile" in cli(status=2).stderr
     assert "--labels" in cli("run", "--help").stdout
     assert cli("--version").stdout.startswith("dunnock ")
+
+
+@pytest.mark.parametrize(("limit", "value"), [("memory", "1KB"), ("operators", 1), ("rank", 2)])
+def test_limits_are_options(cli, demo, limit, value):
+    assert f"the {limit} limit is" in cli.refusal("run", *demo, f"--max-{limit}", value)
