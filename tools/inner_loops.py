@@ -19,7 +19,7 @@ KERNEL = re.compile(
 )
 MULTIPLY = re.compile(r"(fmla|sdot|smlal2?|smmla) v")
 SPILL = re.compile(r"(ld|st)u?[rp] [qd]\d+.*\[(sp|x29)")
-BRANCH = re.compile(r"(b|b\.\w+|cbn?z|tbn?z) .*?0x([0-9a-f]+)")
+BRANCH = re.compile(r"(b|b\.\w+|cbn?z|tbn?z) .*?0x([0-9a-f]+) <")
 ARITHMETIC = ("f32", "i16", "i8")
 FULL_TILES = re.compile(r"gemm_tiles<\w+, 6, 4>|half_tile<2, 8>|paired_tile<6, 4>")
 """These do all but the edges of a large product."""
@@ -66,6 +66,21 @@ def innermost_loops(code: list[Instruction]) -> Iterator[list[Instruction]]:
             pending += fresh
         return seen
 
+    def shortest_turns(loop: set[int]) -> set[int]:
+        """Where a compiler has given two loops one entry, this leaves the inner one."""
+        turns = set()
+        for start in (i for i in loop if MULTIPLY.match(code[i].text)):
+            came_from: dict[int, int] = {}
+            queue = [start]
+            for i in queue:
+                fresh = [target for target in successors[i] if target in loop and target not in came_from]
+                came_from |= dict.fromkeys(fresh, i)
+                queue += fresh
+            turns.add(at := start)
+            while (at := came_from[at]) != start:
+                turns.add(at)
+        return turns
+
     def search(within: set[int]) -> Iterator[set[int]]:
         left = {i for i in within if MULTIPLY.match(code[i].text)}
         while left:
@@ -73,7 +88,7 @@ def innermost_loops(code: list[Instruction]) -> Iterator[list[Instruction]]:
             if loop := reached(start, successors, within) & reached(start, predecessors, within):
                 left -= loop
                 entries = {i for i in loop if set(predecessors[i]) - loop} or {min(loop)}
-                yield from list(search(loop - entries)) or [loop]
+                yield from list(search(loop - entries)) or [shortest_turns(loop)]
 
     for loop in sorted(search(set(range(len(code)))), key=min):
         yield [code[i] for i in sorted(loop)]
@@ -117,7 +132,7 @@ def main() -> int:
             spills = sum(bool(SPILL.match(text)) for text in loop)
             faults += [f"{name} spills"] * (spills > 0)
             full = loop is hottest and FULL_TILES.search(name)
-            if not (args.all or spills or full or (loop is hottest and re.search(r"depthwise.*, 8, 2>", name))):
+            if not (args.all or spills or full or (loop is hottest and re.search(r"depthwise.*, 7, 2>", name))):
                 continue
             products = [text for text in loop if MULTIPLY.match(text)]
             lines = tuple(re.sub(r"0x[0-9a-f]+ <.*", ".", text) for text in loop)

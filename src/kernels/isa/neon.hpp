@@ -54,10 +54,13 @@ DUNNOCK_INLINE V load_in_turn(const std::byte* base) {
   asm volatile("ldr %q0, [%1, #%c2]" : "=w"(v.raw) : "r"(base), "i"(kOffset));
   return v;
 }
-template <class V>
+/// Only its first kBytes.
+template <class V, int kBytes = kVectorBytes>
 DUNNOCK_INLINE V load_in_turn(const std::byte* base, intptr_t offset) {
   V v;
-  asm volatile("ldr %q0, [%1, %2]" : "=w"(v.raw) : "r"(base), "r"(offset));
+  if (kBytes == 2) asm volatile("ldr %h0, [%1, %2]" : "=w"(v.raw) : "r"(base), "r"(offset));
+  if (kBytes == 4) asm volatile("ldr %s0, [%1, %2]" : "=w"(v.raw) : "r"(base), "r"(offset));
+  if (kBytes > 4) asm volatile("ldr %q0, [%1, %2]" : "=w"(v.raw) : "r"(base), "r"(offset));
   return v;
 }
 

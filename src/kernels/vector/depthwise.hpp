@@ -113,8 +113,10 @@ void depthwise(const DepthwiseCall& call) {
   };
   if (call.outputs < 3) return depthwise_blocks<kArithmetic, 1>(call);
   if constexpr (kLanes > 1) {
-    const int64_t best = least(least(cost(8), cost(7)), least(cost(5), cost(3)));
-    if (cost(8) == best) return depthwise_blocks<kArithmetic, 8>(call);
+    const int64_t best = least(cost(7), least(cost(5), cost(3)));
+    if constexpr (!(kWordsApart && kArithmetic == Arithmetic::words)) {  // parting them takes registers
+      if (call.outputs >= 8 && cost(8) <= best) return depthwise_blocks<kArithmetic, 8>(call);
+    }
     if (cost(7) == best) return depthwise_blocks<kArithmetic, 7>(call);
     if (cost(5) == best) return depthwise_blocks<kArithmetic, 5>(call);
   }

@@ -38,12 +38,6 @@ template <int kRegisters, int kRows>
       const intptr_t stop = least(k + (room + kVectorBytes - 1) / kVectorBytes * kVectorBytes, end);
       room -= stop - k;
       multiply_lanewise<ByHalf>(sums, data, weights, k, stop);
-      for (; k != stop; k += 2, weights += kRegisters * kVectorBytes) {
-        for_tile<kRows, kRegisters>([&](int r, int v) DUNNOCK_LAMBDA {
-          const F x(vreinterpretq_f32_u16(vld1q_dup_u16(reinterpret_cast<const uint16_t*>(data[r] + k))));
-          ByHalf::add<0, 0>(sums[r][v], x, load<float>(weights + v * kVectorBytes));
-        });
-      }
       if (k != end || ++segment == call.segments + call.segment_count) continue;
       k = *segment;
       end = k + call.segment_bytes;

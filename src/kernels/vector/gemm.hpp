@@ -87,7 +87,7 @@ DUNNOCK_INLINE void multiply(V (&sums)[kRows][kVectors], const std::byte* const 
 #ifdef DUNNOCK_BY_LANE
     if constexpr (kFold == 1) {
       multiply_lanewise<ByLane<kArithmetic>>(sums, data, weights, k, stop);
-      if (k == stop) continue;
+      continue;
     }
 #endif
     do {
@@ -171,14 +171,14 @@ DUNNOCK_INLINE void gemm_rest(const GemmCall& call, int64_t done) {
 
 #if HWY_TARGET != HWY_SCALAR
 /// Adds up neighbouring lanes of a row of vectors, which leaves half as many.
-template <class V, int kVectors>
-DUNNOCK_INLINE void add_neighbours(V (&row)[kVectors], int count) {
-  constexpr hn::DFromV<V> kTag;
-  DUNNOCK_UNROLL
-  for (int v = 0; v < count; v += 2) {
-    const V high = row[least(v + 1, count - 1)];
-    row[v / 2] = hn::ConcatEven(kTag, high, row[v]) + hn::ConcatOdd(kTag, high, row[v]);
-  }
+template <int kCount, class V, int kVectors>
+DUNNOCK_INLINE void add_neighbours(V (&row)[kVectors]) {
+  for_constants<(kCount + 1) / 2>([&]<int kPair>() DUNNOCK_LAMBDA {
+    constexpr hn::DFromV<V> kTag;
+    const V low = row[2 * kPair];
+    const V high = row[2 * kPair + 1 < kCount ? 2 * kPair + 1 : 2 * kPair];
+    row[kPair] = hn::ConcatEven(kTag, high, low) + hn::ConcatOdd(kTag, high, low);
+  });
 }
 
 /// For a folded panel of kVectors vectors to a step.
@@ -201,8 +201,8 @@ template <Arithmetic kArithmetic, int kFold, int kVectors>
       multiply<kArithmetic, kFold, 0>(sums, data, call.panel + kHeadArrays * kArrayBytes, call, none);
       V results[kRows][kResults];
       for_tile<kRows, kResults>([&](int r, int v) DUNNOCK_LAMBDA {
-        if (v == 0) add_neighbours(sums[r], kVectors);
-        if (v == 0 && kFold == 4) add_neighbours(sums[r], (kVectors + 1) / 2);
+        if (v == 0) add_neighbours<kVectors>(sums[r]);
+        if (v == 0 && kFold == 4) add_neighbours<(kVectors + 1) / 2>(sums[r]);
         results[r][v] = sums[r][v] + load<typename D::Lane>(call.panel + v * kVectorBytes);
       });
       add_pixel_terms<kArithmetic>(results, call, pixel);
@@ -254,7 +254,7 @@ void gemm(const GemmCall& call) {
 /// Leaves the sum of each of kLanes vectors in one lane.
 template <int kCount = kLanes>
 DUNNOCK_INLINE I sum_each(I (&sums)[kLanes]) {
-  add_neighbours(sums, kCount);
+  add_neighbours<kCount>(sums);
   if constexpr (kCount > 2) return sum_each<kCount / 2>(sums);
   return sums[0];
 }

@@ -13,8 +13,8 @@ namespace {
 /// Weights pass through two registers, each loaded while the other is in use, and a pixel's next vector is loaded as
 /// soon as its last product has been issued. A core that runs in order then never waits.
 template <class Op, class V, int kRows, int kVectors>
-DUNNOCK_INLINE void multiply_lanewise(V (&sums)[kRows][kVectors], const std::byte* const (&data)[kRows],
-                                      const std::byte*& weights, intptr_t& k, intptr_t stop) {
+DUNNOCK_INLINE void multiply_whole_vectors(V (&sums)[kRows][kVectors], const std::byte* const (&data)[kRows],
+                                           const std::byte*& weights, intptr_t& k, intptr_t stop) {
   constexpr int kSteps = Op::kElements * kVectors;
   if (stop - k < kVectorBytes) return;
   V w = load_in_turn<V, 0>(weights);
@@ -35,8 +35,27 @@ DUNNOCK_INLINE void multiply_lanewise(V (&sums)[kRows][kVectors], const std::byt
     });
     weights += kSteps * kVectorBytes;
   };
-  for (const intptr_t last = stop - 2 * kVectorBytes; k <= last;) multiply_vector.template operator()<true>();
+  const intptr_t last = stop - 2 * kVectorBytes;
+  while (k <= last) multiply_vector.template operator()<true>();
   multiply_vector.template operator()<false>();
+}
+
+/// The same for all the data up to `stop`.
+template <class Op, class V, int kRows, int kVectors>
+DUNNOCK_INLINE void multiply_lanewise(V (&sums)[kRows][kVectors], const std::byte* const (&data)[kRows],
+                                      const std::byte*& weights, intptr_t& k, intptr_t stop) {
+  constexpr int kElementBytes = kVectorBytes / Op::kElements;
+  multiply_whole_vectors<Op>(sums, data, weights, k, stop);
+  for (; k != stop; k += kElementBytes, weights += kVectors * kVectorBytes) {
+    V w[kVectors];
+    for_constants<kVectors>([&]<int kV>() DUNNOCK_LAMBDA { w[kV] = load_in_turn<V, kV * kVectorBytes>(weights); });
+    for_constants<kRows>([&]<int kRow>() DUNNOCK_LAMBDA {
+      const V x = load_in_turn<V, kElementBytes>(data[kRow], k);
+      for_constants<Op::kParts * kVectors>([&]<int kI>() DUNNOCK_LAMBDA {
+        Op::template add<0, kI / kVectors>(sums[kRow][kI % kVectors], x, w[kI % kVectors]);
+      });
+    });
+  }
 }
 
 #endif
