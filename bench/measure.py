@@ -12,6 +12,8 @@ from functools import cache
 from importlib.metadata import distributions
 from pathlib import Path
 
+import numpy as np
+
 from bench.engines import ENGINES, Array, Dunnock, Feeds, Model
 from bench.oracle import Consultation, Oracle, make_inputs
 from bench.process import Remote, RemoteError
@@ -81,6 +83,13 @@ def median_seconds(call: Callable[[], object], seconds: float) -> float:
     return statistics.median(samples)
 
 
+def _aligned(array: Array, line: int = 64) -> Array:
+    room = np.empty(array.nbytes + line, np.uint8)
+    copy = room[-room.ctypes.data % line :][: array.nbytes].view(array.dtype).reshape(array.shape)
+    copy[...] = array
+    return copy
+
+
 class Trial:
     """One engine, with the latest model that it was started on. It lives in a process of its own."""
 
@@ -110,8 +119,10 @@ class Trial:
         assert isinstance(self._engine, Dunnock)
         return sum(step["macs"] for step in self._engine.session.plan()["steps"])
 
-    def write_in_place(self) -> None:
+    def work_in_place(self) -> None:
+        """From now on, Dunnock reads and writes arrays that start on cache lines, as a peer's own tensors do."""
         assert isinstance(self._engine, Dunnock)
+        self._feeds = {name: _aligned(array) for name, array in self._feeds.items()}
         self._engine.buffers = self._first
 
     def turn(self, seconds: float) -> float:

@@ -25,12 +25,13 @@ dunnock_test(test_api USES dunnock SOURCES api/builder_test.cpp api/c_api_test.c
 dunnock_use_headers(test_api nlohmann/json.hpp)
 dunnock_test(test_operators LABEL kernels USES test_support SOURCES backends/operators_test.cpp)
 dunnock_test(test_graphs LABEL kernels USES test_support SOURCES backends/random_graphs_test.cpp)
+dunnock_test(test_routines LABEL kernels USES test_support SOURCES backends/routines_test.cpp)
 dunnock_test(test_optimizer USES test_support SOURCES backends/cores_test.cpp backends/views_test.cpp rewrite/rules_test.cpp)
 dunnock_test(test_core LABEL safety USES test_support dunnock_api SOURCES
   base/numbers_test.cpp base/thread_pool_test.cpp ir/graph_test.cpp runtime/safety_test.cpp runtime/session_test.cpp
   support/allocations.cpp)
 target_compile_definitions(test_core PRIVATE $<$<CONFIG:Sanitize>:DUNNOCK_SANITIZED>)
-add_custom_target(kernel_tests DEPENDS test_operators test_graphs)
+add_custom_target(kernel_tests DEPENDS test_operators test_graphs test_routines)
 
 # A weak symbol in a level's objects is one that the linker might hand to a processor that cannot run it.
 if(CMAKE_BUILD_TYPE STREQUAL Release)

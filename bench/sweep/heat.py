@@ -51,5 +51,5 @@ class Heat(Contest):
     def _start(self, name: str, threads: int, result: Result, stack: ExitStack) -> Remote:
         remote = super()._start(name, threads, result, stack)
         if name == "dunnock":
-            remote.call("write_in_place")
+            remote.call("work_in_place")
         return remote

@@ -1,9 +1,9 @@
 dunnock_layer(kernels USES base SOURCES
-  attention.cpp conv.cpp depthwise.cpp levels.cpp map.cpp mixed.cpp movement.cpp operator.cpp packing.cpp plane.cpp
-  reduction.cpp
-  sampling.cpp space.cpp stager.cpp winograd.cpp winograd_packing.cpp)
+  attention.cpp byte_map.cpp conv.cpp depthwise.cpp levels.cpp map.cpp map_program.cpp mixed.cpp movement.cpp
+  operator.cpp ordering.cpp packing.cpp plane.cpp reduction.cpp sampling.cpp space.cpp stager.cpp winograd.cpp
+  winograd_packing.cpp)
 # These have plain loops over whole tensors, which only -O3 vectorises.
-set_source_files_properties(map.cpp packing.cpp plane.cpp reduction.cpp winograd_packing.cpp
+set_source_files_properties(map.cpp ordering.cpp packing.cpp plane.cpp reduction.cpp winograd_packing.cpp
   PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 
 # dunnock_level(NAME SOURCES ... FLAGS ...): the files of vector/, compiled for one instruction-set level.
@@ -23,7 +23,12 @@ function(dunnock_level name)
   set_property(GLOBAL APPEND PROPERTY DUNNOCK_LEVEL_OBJECTS $<TARGET_OBJECTS:dunnock_${name}>)
 endfunction()
 
-set(whole vector/others.cpp vector/products.cpp)
+set(whole
+  vector/copies.cpp vector/functions.cpp vector/map.cpp vector/orders.cpp vector/others.cpp vector/products.cpp
+  vector/reductions.cpp vector/windows.cpp)
+# These compute several long chains at once. GCC only interleaves them, for the processor to overlap, if it is asked to.
+set_source_files_properties(vector/functions.cpp vector/reductions.cpp
+  PROPERTIES COMPILE_OPTIONS "$<$<CXX_COMPILER_ID:GNU>:-fschedule-insns;-fsched-pressure>")
 set(extension vector/products.cpp)
 # On Arm, GCC's first scheduling pass moves loads so far ahead that full tiles spill.
 set(in_order $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>)
@@ -39,6 +44,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
     dunnock_level(avxvnni SOURCES ${extension} FLAGS ${avx2} -mavxvnni)
     dunnock_level(avx512 SOURCES ${whole} FLAGS ${avx512})
     dunnock_level(avx512vnni SOURCES ${extension} FLAGS ${avx512} -mavx512vnni)
+    dunnock_level(avx512vbmi SOURCES vector/vbmi.cpp FLAGS ${avx512} -mavx512vbmi)
     dunnock_level(amx SOURCES vector/amx.cpp FLAGS ${avx512} -mavx512vnni -mamx-tile -mamx-int8)
   endif()
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")

@@ -53,10 +53,8 @@ class Attention final : public Operator {
       for (int64_t first = call.rows.first; first < call.rows.end; first += kBlockQueries) {
         const int64_t count = std::min(kBlockQueries, call.rows.end - first);
         multiply(*score_, count, {{{scores}, {at(kQueries, first)}, {packed_keys}}});
-        for (int64_t i = 0; i < count; ++i) {
-          weigh(reinterpret_cast<float*>(scores + i * score_bytes_),
-                access.size() > kMask ? reinterpret_cast<float*>(at(kMask, first + i)) : nullptr);
-        }
+        weigh(reinterpret_cast<float*>(scores), count,
+              access.size() > kMask ? reinterpret_cast<float*>(at(kMask, first)) : nullptr);
         multiply(*mix_, count, {{{at(kResult, first)}, {scores}, {packed_values}}});
       }
     }
@@ -76,10 +74,14 @@ class Attention final : public Operator {
     product.run({{0, count}, {0, product.parts}, operands.data(), nullptr});
   }
 
-  void weigh(float* scores, const float* mask) const {
-    kernels_.softmax({scores, mask, spec_.keys, spec_.scale, false, scores});
+  void weigh(float* scores, int64_t count, const float* mask) const {
+    const int64_t step = score_bytes_ / kLaneBytes;
+    const int64_t mask_step = mask == nullptr ? 0 : spec_.operands[kMask].row_stride / kLaneBytes;
+    kernels_.softmax({scores, mask, count, spec_.keys, step, mask_step, spec_.scale, false, scores});
     // A softmax is NaN throughout, or nowhere.
-    if (spec_.zero_nans && std::isnan(scores[0])) std::fill_n(scores, spec_.keys, 0.0F);
+    for (float* line = scores; spec_.zero_nans && line < scores + count * step; line += step) {
+      if (std::isnan(line[0])) std::fill_n(line, spec_.keys, 0.0F);
+    }
   }
 
   const Kernels& kernels_;

@@ -29,6 +29,7 @@ DUNNOCK_DECLARE_LEVEL(avx2)
 DUNNOCK_DECLARE_LEVEL(avxvnni)
 DUNNOCK_DECLARE_LEVEL(avx512)
 DUNNOCK_DECLARE_LEVEL(avx512vnni)
+DUNNOCK_DECLARE_LEVEL(avx512vbmi)
 DUNNOCK_DECLARE_LEVEL(amx)
 DUNNOCK_DECLARE_LEVEL(neon)
 DUNNOCK_DECLARE_LEVEL(neondot)
@@ -68,6 +69,11 @@ bool has_avx512() {
 }
 bool has_avx512vnni() { return has_avx512() && __builtin_cpu_supports("avx512vnni"); }
 
+/// Permutes of bytes are too little to make a level of.
+void add_any_vbmi(Kernels& table) {
+  if (__builtin_cpu_supports("avx512vbmi")) avx512vbmi::add_others(table);
+}
+
 // Linux lets a process use the tiles only once it has asked to.
 bool has_amx() {
   constexpr int kRequestPermission = 0x1023;
@@ -98,8 +104,12 @@ std::vector<Level> built_levels() {
 #ifndef DUNNOCK_UP_TO_AVX2
         {"avxvnni", has_avxvnni, {avx2::add_others, avx2::add_products, avxvnni::add_products}},
         {"avx512", has_avx512, {avx512::add_others, avx512::add_products}},
-        {"avx512vnni", has_avx512vnni, {avx512::add_others, avx512::add_products, avx512vnni::add_products}},
-        {"amx", has_amx, {avx512::add_others, avx512::add_products, avx512vnni::add_products, amx::add_products}},
+        {"avx512vnni",
+         has_avx512vnni,
+         {avx512::add_others, avx512::add_products, avx512vnni::add_products, add_any_vbmi}},
+        {"amx",
+         has_amx,
+         {avx512::add_others, avx512::add_products, avx512vnni::add_products, amx::add_products, add_any_vbmi}},
 #endif
 #elif defined(__aarch64__)
         {"neon", always, {neon::add_others, neon::add_products}},

@@ -1,44 +1,18 @@
 #include "kernels/map.hpp"
 
-#include <cstring>
-
 #include "base/numbers.hpp"
-#include "kernels/plane.hpp"
-#include "kernels/space.hpp"
+#include "kernels/blocks.hpp"
+#include "kernels/map_program.hpp"
 
 namespace dunnock::kernels {
 namespace {
 
-/// Elements in a block. A dozen registers of this many floats fit the smallest first-level cache.
-constexpr int64_t kBlock = 512;
 constexpr int64_t kWidestElement = 8;
-
-/// A rectangle of a plane, of kBlock elements at most.
-struct Block {
-  int64_t rows, columns;
-
-  int64_t size() const { return rows * columns; }
-  bool is_dense_in(const Plane& plane, int64_t element_size) const {
-    return (columns == 1 || plane.column_stride == element_size) &&
-           (rows == 1 || plane.row_stride == columns * element_size);
-  }
-};
-
-/// Calls `f(row, column, block)` for the blocks of a plane. Short rows go several to a block.
-template <class F>
-void for_each_block(int64_t rows, int64_t columns, F f) {
-  const int64_t height = columns > kBlock / 2 || rows == 1 ? 1 : kBlock / columns;
-  for (int64_t row = 0; row < rows; row += height) {
-    for (int64_t column = 0; column < columns; column += kBlock) {
-      f(row, column, Block{std::min(height, rows - row), std::min(kBlock, columns - column)});
-    }
-  }
-}
 
 /// What a function costs, in multiples of an addition.
 double cost_of(Fn fn) {
-  return info_of(fn).domain == Domain::real || fn == Fn::div ? (fn == Fn::hard_swish || fn == Fn::hard_sigmoid ? 2 : 6)
-                                                             : 1;
+  const bool simple = fn == Fn::hard_swish || fn == Fn::hard_sigmoid;
+  return info_of(fn).domain == Domain::real || fn == Fn::div || fn == Fn::pow ? (simple ? 3 : 8) : 1;
 }
 
 Space space_of(const MapSpec& spec) {
@@ -51,218 +25,223 @@ Space space_of(const MapSpec& spec) {
   return {spec.shape, std::move(strides), sizes};
 }
 
-template <class Lane>
+template <class To, class From>
+void cast_all(const From* from, int64_t count, void* to) {
+  std::transform(from, from + count, static_cast<To*>(to), [](From x) { return cast<To>(x); });
+}
+
+/// Runs a program a row at a time, or on all the rows of a block as one if that is as easy or they are short.
 class Map final : public Operator {
  public:
-  Map(const Kernels& kernels, MapSpec spec) : kernels_(kernels), space_(space_of(spec)), spec_(std::move(spec)) {
+  Map(const Kernels& kernels, MapSpec spec)
+      : routines_(*kernels.routines), space_(space_of(spec)), spec_(std::move(spec)), columns_(space_.shape().back()) {
     space_.describe(*this);
-    column_axis_ = space_.shape().size() - 1;
-    inputs_ = spec_.operands.size() - 1;
-    scratch_bytes = kBlock * (kWidestElement + (inputs_ + spec_.program.size()) * sizeof(Lane));
-    byte_input_ = find_byte_input();
-    double cost = static_cast<double>(spec_.operands.size());
+    const size_t count = spec_.operands.size();
+    flat_ = true;
+    // The longer the program, the more it gains from long runs, and the less a copy matters.
+    const int64_t short_rows = (spec_.program.size() > 2 ? 16 : 4) * kernels.lanes;
+    for (size_t i = 0; i < count && columns_ >= short_rows; ++i) {
+      const bool joins = down(i) == columns_ * across(i) || (down(i) == 0 && columns_ <= kBlock);
+      flat_ = flat_ && joins;
+    }
+    std::vector<MapPort> ports;
+    for (size_t i = 0; i < count; ++i) ports.push_back(choose_route(i));
+    program_ = compile(spec_.program, ports);
+    only_calls_ = program_.steps.size() == 2 && program_.steps[0].op >= MapOp::call && period_ == 0 &&
+                  program_.steps[1].op == MapOp::store;
+    scratch_bytes = (program_.slots - count) * kMapRun * kLaneBytes + count * kOwnBytes + kBlock * kWidestElement;
+
+    double cost = static_cast<double>(count);
     for (const MapInstruction& instruction : spec_.program) {
       name += text("{}{}", name.empty() ? "" : "+", instruction.fn);
       cost += cost_of(instruction.fn) + (instruction.rounding ? 2 : 0);
     }
-    nanoseconds = static_cast<double>(spec_.shape.elements()) * cost * (kIsFloat ? 2 / kernels.float_rate : 0.2);
+    nanoseconds = static_cast<double>(spec_.shape.elements()) * cost * 1.3 / kernels.float_rate;
   }
 
   void run(const Call& call) const override {
-    Frame frame{call.scratch};
-    space_.for_each_plane(call, column_axis_ - 1, column_axis_,
-                          [&](const Space::Pointers& origin, int64_t height, int64_t width) {
-                            for_each_block(height, width, [&](int64_t row, int64_t column, Block block) {
-                              const auto plane = [&](size_t i) {
-                                const int64_t down = space_.stride(i, column_axis_ - 1);
-                                const int64_t across = space_.stride(i, column_axis_);
-                                return Plane{origin[i] + row * down + column * across, down, across};
-                              };
-                              if (byte_input_ && map_bytes(plane, block, frame)) return;
-                              for (size_t i = 0; i < inputs_; ++i) load(i, plane(i + 1), block, frame);
-                              compute_and_store(plane(0), block, frame);
-                            });
-                          });
-  }
-
- private:
-  static constexpr bool kIsFloat = std::is_same_v<Lane, float>;
-
-  struct Frame {
-    std::byte* scratch;  ///< A block of raw elements, and then the registers.
-    std::array<const Lane*, kMostOperands + kMostMapInstructions> registers;
-    /// What each input's register holds, so that a broadcast one is not loaded again for every block.
-    std::array<const std::byte*, kMostOperands> loaded_from{};
-    std::array<Block, kMostOperands> loaded;
-
-    explicit Frame(std::byte* memory) : scratch(memory) {}
-    Lane* own(size_t index) const {
-      return reinterpret_cast<Lane*>(scratch + kBlock * kWidestElement) + index * kBlock;
-    }
-  };
-
-  /// If the program is one step of quantized arithmetic that `Kernels::map_bytes` has, the input that it can read
-  /// itself.
-  std::optional<size_t> find_byte_input() const {
-    const MapInstruction& only = spec_.program[0];
-    const bool commutes = only.fn == Fn::add || only.fn == Fn::mul || only.fn == Fn::min || only.fn == Fn::max;
-    const auto is_bytes = [&](const MapOperand& operand) {
-      return operand.scaling && operand.dtype == kernels_.byte_type;
-    };
-    if (spec_.program.size() > 1 || inputs_ != 2 || (!commutes && only.fn != Fn::sub) || !is_bytes(spec_.operands[0]))
-      return {};
-    const bool first_is_whole = spec_.operands[1 + only.operands[0]].strides == spec_.operands[0].strides;
-    const size_t own = only.operands[commutes && !first_is_whole ? 1 : 0];
-    const bool compares_with_nan = (only.fn == Fn::min || only.fn == Fn::max) && !spec_.operands[2 - own].scaling;
-    return is_bytes(spec_.operands[1 + own]) && !compares_with_nan ? std::optional(own) : std::nullopt;
-  }
-
-  template <class PlaneOf>
-  bool map_bytes(PlaneOf plane, Block block, Frame& frame) const {
-    const size_t own = *byte_input_;
-    if (!block.is_dense_in(plane(0), 1) || !block.is_dense_in(plane(1 + own), 1)) return false;
-    load(1 - own, plane(2 - own), block, frame);
-    if constexpr (kIsFloat) {
-      kernels_.map_bytes({spec_.program[0].fn, plane(1 + own).data, frame.registers[1 - own], block.size(),
-                          *spec_.operands[1 + own].scaling, *spec_.program[0].rounding, plane(0).data});
-    }
-    return true;
-  }
-
-  void load(size_t input, const Plane& from, Block block, Frame& frame) const {
-    if (frame.loaded_from[input] == from.data && frame.loaded[input].columns == block.columns &&
-        frame.loaded[input].rows >= block.rows)
-      return;
-    frame.loaded_from[input] = from.data;
-    frame.loaded[input] = block;
-    const MapOperand& operand = spec_.operands[input + 1];
-    const auto size = static_cast<int64_t>(size_of(operand.dtype));
-    const bool as_is = operand.dtype == dtype_of<Lane>();
-    Lane* const lanes = frame.own(input);
-    std::byte* dense = from.data;
-    if (!block.is_dense_in(from, size)) {
-      dense = as_is ? reinterpret_cast<std::byte*>(lanes) : frame.scratch;
-      copy_plane({dense, block.columns * size, size}, from, block.rows, block.columns, size);
-    }
-    frame.registers[input] = as_is ? reinterpret_cast<const Lane*>(dense) : lanes;
-    if (as_is) return;
-    if constexpr (kIsFloat) {
-      if (operand.scaling || is_byte(operand.dtype)) {
-        return kernels_.to_floats(dense, operand.dtype, operand.scaling.value_or(Scaling{}), block.size(), lanes);
+    const size_t count = spec_.operands.size();
+    std::array<MapSlot, kMostMapSlots> slots;
+    std::byte* const spare = call.scratch + count * kOwnBytes;
+    for (size_t i = count; i < program_.slots; ++i)
+      slots[i] = {spare + kBlock * kWidestElement + (i - count) * kMapRun * kLaneBytes};
+    std::array<const std::byte*, kMostOperands> repeated{};  // the row that each pattern was made of
+    for_each_block(space_, call, block_, [&](auto plane_of, Block block) {
+      for (size_t i = 1; i < count; ++i) {
+        const Plane from = plane_of(i);
+        if (routes_[i] != Route::pattern || std::exchange(repeated[i], from.data) != from.data)
+          slots[i] = fetch(i, from, block, call.scratch + i * kOwnBytes, spare);
       }
-    }
-    with_storage(operand.dtype, [&]<class T>(T) {
-      const auto* in = reinterpret_cast<const T*>(dense);
-      std::transform(in, in + block.size(), lanes, [](T x) { return cast<Lane>(x); });
+      const Plane to = plane_of(0);
+      const int64_t size = size_of_operand(0);
+      const int32_t step = is_map_type(spec_.operands[0].dtype) ? static_cast<int32_t>(size) : int32_t{kLaneBytes};
+      slots[0] = routes_[0] == Route::direct ? MapSlot{to.data, to.row_stride, step}
+                                             : MapSlot{call.scratch, block.columns * step, step};
+      compute(slots.data(), flat_ && block.columns >= columns_ ? Block{1, block.size()} : block);
+      if (routes_[0] == Route::direct) return;
+      std::byte* dense = call.scratch;
+      if (!is_map_type(spec_.operands[0].dtype)) {
+        dense = block.place(to, size, spare);
+        with_storage(spec_.operands[0].dtype,
+                     [&]<class T>(T) { cast_all<T>(reinterpret_cast<float*>(call.scratch), block.size(), dense); });
+      }
+      block.scatter(to, size, dense);
     });
   }
 
-  void compute_and_store(const Plane& to, Block block, Frame& frame) const {
-    const DType dtype = spec_.operands[0].dtype;
-    const auto size = static_cast<int64_t>(size_of(dtype));
-    const bool in_place = block.is_dense_in(to, size);
-    std::byte* dense = in_place ? to.data : frame.scratch;
-    const Lane* result = nullptr;
-    size_t index = inputs_;
-    for (const MapInstruction& instruction : spec_.program) {
-      const bool last = &instruction == &spec_.program.back();
-      Lane* out = last && dtype == dtype_of<Lane>() ? reinterpret_cast<Lane*>(dense) : frame.own(index);
-      frame.registers[index++] = result = execute(instruction, frame, block.size(), out, last);
-    }
-    if (dtype == dtype_of<Lane>()) {
-      if (result != static_cast<void*>(dense)) std::memcpy(dense, result, block.size() * size);
-    } else if (const std::optional<Rounding>& rounding = spec_.program.back().rounding) {
-      if constexpr (kIsFloat) kernels_.from_floats(result, block.size(), dtype, *rounding, dense);
-    } else if (kIsFloat && is_byte(dtype)) {
-      if constexpr (kIsFloat) {
-        // Quantizing at a scale of 1 leaves a whole number as it is, and saturates.
-        const auto [lo, hi] = range_of(dtype);
-        Lane* whole = frame.own(index - 1);
-        kernels_.truncate(result, block.size(), whole);
-        kernels_.from_floats(whole, block.size(), dtype, {1, static_cast<float>(lo), static_cast<float>(hi), 0}, dense);
-      }
-    } else {
-      with_storage(dtype, [&]<class T>(T) {
-        std::transform(result, result + block.size(), reinterpret_cast<T*>(dense), [](Lane x) { return cast<T>(x); });
-      });
-    }
-    if (!in_place) copy_plane(to, {dense, block.columns * size, size}, block.rows, block.columns, size);
+ private:
+  /// How an operand gets to or from the interpreter.
+  enum class Route : uint8_t {
+    direct,
+    one,      ///< Each row has one value.
+    pattern,  ///< The rows are joined, and all the same: the interpreter goes round one of them.
+    copied,
+  };
+  /// Each operand's own scratch.
+  static constexpr int64_t kOwnBytes = (2 * kBlock + kMapRun) * kLaneBytes;
+
+  int64_t down(size_t i) const { return space_.stride(i, space_.shape().size() - 2); }
+  int64_t across(size_t i) const { return space_.stride(i, space_.shape().size() - 1); }
+  int64_t size_of_operand(size_t i) const { return static_cast<int64_t>(size_of(spec_.operands[i].dtype)); }
+
+  MapPort choose_route(size_t i) {
+    const auto& [dtype, strides, scaling] = spec_.operands[i];
+    const bool one_row = space_.shape()[space_.shape().size() - 2] == 1;
+    const bool dense = across(i) == size_of_operand(i) && (!flat_ || one_row || down(i) == columns_ * across(i));
+    const bool constant = across(i) == 0 && (!flat_ || one_row || down(i) == 0);
+    Route& route = routes_[i];
+    route = dense && is_map_type(dtype)                               ? Route::direct
+            : i > 0 && constant                                       ? Route::one
+            : i > 0 && flat_ && !one_row && down(i) == 0 && !constant ? Route::pattern
+                                                                      : Route::copied;
+    if (route == Route::pattern) period_ = columns_;
+    if (route == Route::copied) block_ = kBlock;
+    if (route == Route::one && !flat_) block_ = std::min(block_, kBlock * columns_);
+    const bool as_lanes = route == Route::one || route == Route::pattern || !is_map_type(dtype);
+    MapPort port{as_lanes && dtype != DType::i32 ? DType::f32 : dtype, scaling, route == Route::one};
+    if (is_byte(dtype) || dtype == DType::i16)
+      port.reach = static_cast<double>(range_of(dtype).hi - range_of(dtype).lo) * scaling.scale;
+    return port;
   }
 
-  /// Returns where the result is.
-  const Lane* execute(const MapInstruction& instruction, const Frame& frame, int64_t count, Lane* out,
-                      bool last) const {
-    const Lane* x = frame.registers[instruction.operands[0]];
-    const Lane* y = frame.registers[instruction.operands[1]];
-    const Lane* z = frame.registers[instruction.operands[2]];
-    const bool computes = instruction.fn != Fn::convert;
-    if constexpr (kIsFloat) {
-      if (computes)
-        kernels_.apply(instruction.fn, static_cast<float>(instruction.a), static_cast<float>(instruction.b), x, y, z,
-                       count, out);
-      if (instruction.rounding && !last) {
-        kernels_.round_trip(computes ? out : x, count, *instruction.rounding, instruction.scale, out);
-        return out;
-      }
-    } else if (computes) {
-      apply<Lane>(instruction.fn, instruction.a, instruction.b, {x, 1}, {y, 1}, {z, 1}, out, count);
-    }
-    return computes ? out : x;
+  /// A block's elements, dense, as floats or int32.
+  std::byte* lanes_of(size_t i, const Plane& from, Block block, std::byte* own, std::byte* spare) const {
+    const auto& [dtype, strides, scaling] = spec_.operands[i];
+    if (dtype == DType::f32 || dtype == DType::i32) return block.gather(from, kLaneBytes, own);
+    routines_.to_floats(block.gather(from, size_of_operand(i), spare), dtype, scaling, block.size(),
+                        reinterpret_cast<float*>(own));
+    return own;
   }
 
-  const Kernels& kernels_;
+  MapSlot fetch(size_t i, const Plane& from, Block block, std::byte* own, std::byte* spare) const {
+    const auto size = static_cast<int32_t>(size_of_operand(i));
+    switch (routes_[i]) {
+      case Route::direct: return {from.data, from.row_stride, size};
+      case Route::one: {
+        const bool varies = !flat_ && from.row_stride != 0;
+        return {lanes_of(i, from, {varies ? block.rows : 1, 1}, own, spare), varies ? kLaneBytes : 0};
+      }
+      case Route::pattern: {
+        const int64_t bytes = columns_ * kLaneBytes;
+        std::byte* const row = lanes_of(i, from, {1, columns_}, own, spare);
+        const int64_t made = row == own ? 1 : 0;
+        copy_plane({own + made * bytes, 0, bytes}, {row, 0, 0}, 1, 1 + ceil_div(kMapRun, columns_) - made, bytes);
+        return {own, 0, kLaneBytes, true};
+      }
+      default:
+        if (is_map_type(spec_.operands[i].dtype)) return {block.gather(from, size, own), block.columns * size, size};
+        return {lanes_of(i, from, block, own, spare), block.columns * kLaneBytes, kLaneBytes};
+    }
+  }
+
+  void compute(const MapSlot* slots, Block block) const {
+    const std::vector<MapStep>& steps = program_.steps;
+    if (!only_calls_)
+      return routines_.map({steps.data(), steps.data() + steps.size(), slots, block.rows, block.columns, period_});
+    for (int64_t row = 0; row < block.rows; ++row) {
+      for (int64_t first = 0; first < block.columns; first += kBlock) {
+        const auto at = [&](size_t i) { return slots[i].data + row * slots[i].row_stride + first * kLaneBytes; };
+        const uint8_t* in = steps[0].slots;
+        routines_.apply(steps[0], at(in[0]), at(in[1]), at(in[2]), std::min(kBlock, block.columns - first), at(0));
+      }
+    }
+  }
+
+  const Routines& routines_;
   Space space_;
   MapSpec spec_;
-  size_t column_axis_, inputs_;
-  std::optional<size_t> byte_input_;
+  int64_t columns_;
+  std::array<Route, kMostOperands> routes_{};
+  MapProgram program_;
+  int64_t block_ = INT64_MAX, period_ = 0;
+  bool flat_;
+  bool only_calls_;  ///< The program is one function on operands that are lanes, and needs no interpreter.
 };
 
-class LookUp final : public Operator {
+template <class Lane>
+class PlainMap final : public Operator {
  public:
-  LookUp(const Kernels& kernels, Space space) : kernels_(kernels), space_(std::move(space)) {
-    name = "table";
+  explicit PlainMap(MapSpec spec) : space_(space_of(spec)), spec_(std::move(spec)) {
     space_.describe(*this);
-    access.emplace_back();
-    efficient_rows *= 4;
-    nanoseconds = static_cast<double>(space_.shape().elements()) * 2 / kernels.float_rate;
+    name = to_string(spec_.program[0].fn);
+    scratch_bytes = (spec_.operands.size() + 1) * kBlock * kWidestElement;
+    nanoseconds = static_cast<double>(spec_.shape.elements()) * (3 + cost_of(spec_.program[0].fn)) * 0.2;
   }
 
   void run(const Call& call) const override {
-    const size_t last = space_.shape().size() - 1;
-    const auto* table = reinterpret_cast<const uint8_t*>(call.operands[2].data);
-    space_.for_each_plane(call, last - 1, last, [&](const Space::Pointers& at, int64_t height, int64_t width) {
-      const bool dense = space_.stride(0, last) == 1 && space_.stride(1, last) == 1;
-      for (int64_t row = 0; row < height; ++row) {
-        const auto line = [&](size_t i) {
-          return reinterpret_cast<uint8_t*>(at[i] + row * space_.stride(i, last - 1));
-        };
-        if (dense) kernels_.look_up(table, line(1), width, line(0));
-        for (int64_t i = 0; i < width && !dense; ++i)
-          line(0)[i * space_.stride(0, last)] = table[line(1)[i * space_.stride(1, last)]];
+    const MapInstruction& instruction = spec_.program[0];
+    std::byte* const spare = call.scratch + spec_.operands.size() * kBlock * kWidestElement;
+    for_each_block(space_, call, block_, [&](auto plane_of, Block block) {
+      std::array<Run<Lane>, 3> inputs;
+      for (size_t i = 1; i < spec_.operands.size(); ++i)
+        inputs[i - 1] =
+            fetch(spec_.operands[i].dtype, plane_of(i), block, call.scratch + i * kBlock * kWidestElement, spare);
+      const auto& [x, y, z] = instruction.operands;
+      const DType dtype = spec_.operands[0].dtype;
+      const auto size = static_cast<int64_t>(size_of(dtype));
+      std::byte* const dense = block.place(plane_of(0), size, spare);
+      const Lane* results = inputs[x].data;
+      if (instruction.fn != Fn::convert || inputs[x].step == 0 || dtype == dtype_of<Lane>()) {
+        auto* const out = reinterpret_cast<Lane*>(dtype == dtype_of<Lane>() ? dense : call.scratch);
+        apply<Lane>(instruction.fn, instruction.a, instruction.b, inputs[x], inputs[y], inputs[z], out, block.size());
+        results = out;
       }
+      if (dtype != dtype_of<Lane>())
+        with_storage(dtype, [&]<class T>(T) { cast_all<T>(results, block.size(), dense); });
+      block.scatter(plane_of(0), size, dense);
     });
   }
 
  private:
-  const Kernels& kernels_;
+  static Run<Lane> fetch(DType dtype, const Plane& from, Block block, std::byte* own, std::byte* spare) {
+    const bool one = from.column_stride == 0 && (from.row_stride == 0 || block.rows == 1);
+    if (one) block = {1, 1};
+    const bool as_is = dtype == dtype_of<Lane>();
+    const std::byte* dense = block.gather(from, static_cast<int64_t>(size_of(dtype)), as_is ? own : spare);
+    if (!as_is)
+      with_storage(dtype, [&]<class T>(T) { cast_all<Lane>(reinterpret_cast<const T*>(dense), block.size(), own); });
+    return {reinterpret_cast<const Lane*>(as_is ? dense : own), one ? 0 : 1};
+  }
+
   Space space_;
+  MapSpec spec_;
+  /// Long rows go one to a block, so that none needs a copy.
+  int64_t block_ = space_.shape().back() < kLongRow ? kBlock : std::min(space_.shape().back(), kBlock);
 };
 
 }  // namespace
 
 std::unique_ptr<Operator> make_map(const Kernels& kernels, MapSpec spec) {
-  switch (spec.lane) {
-    case DType::f32: return std::make_unique<Map<float>>(kernels, std::move(spec));
-    case DType::f64: return std::make_unique<Map<double>>(kernels, std::move(spec));
-    case DType::i32: return std::make_unique<Map<int32_t>>(kernels, std::move(spec));
-    case DType::u64: return std::make_unique<Map<uint64_t>>(kernels, std::move(spec));
-    default: return std::make_unique<Map<int64_t>>(kernels, std::move(spec));
-  }
+  return std::make_unique<Map>(kernels, std::move(spec));
 }
 
-std::unique_ptr<Operator> make_look_up(const Kernels& kernels, const Shape& shape, const Shape& to_strides,
-                                       const Shape& from_strides) {
-  return std::make_unique<LookUp>(kernels, Space(shape, {to_strides, from_strides}, {1, 1}));
+std::unique_ptr<Operator> make_plain_map(MapSpec spec, DType lane) {
+  switch (lane) {
+    case DType::f64: return std::make_unique<PlainMap<double>>(std::move(spec));
+    case DType::i32: return std::make_unique<PlainMap<int32_t>>(std::move(spec));
+    case DType::u64: return std::make_unique<PlainMap<uint64_t>>(std::move(spec));
+    default: return std::make_unique<PlainMap<int64_t>>(std::move(spec));
+  }
 }
 
 }  // namespace dunnock::kernels

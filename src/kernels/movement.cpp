@@ -4,7 +4,7 @@
 #include <cstring>
 
 #include "base/numbers.hpp"
-#include "kernels/plane.hpp"
+#include "kernels/routines.hpp"
 #include "kernels/space.hpp"
 
 namespace dunnock::kernels {
@@ -17,8 +17,8 @@ constexpr int64_t kSmallestPlane = 32;
 
 class Copy final : public Operator {
  public:
-  Copy(const Shape& shape, const Shape& to_strides, const Shape& from_strides, int64_t size)
-      : space_(shape, {to_strides, from_strides}, {size, size}), size_(size) {
+  Copy(const Kernels& kernels, const Shape& shape, const Shape& to_strides, const Shape& from_strides, int64_t size)
+      : kernel_(kernels.routines->copy), space_(shape, {to_strides, from_strides}, {size, size}), size_(size) {
     space_.describe(*this);
     const auto last = [&] { return space_.shape().size() - 1; };
     if (last() > 1 && space_.stride(0, last()) == size && space_.stride(1, last()) == size) {
@@ -32,6 +32,9 @@ class Copy final : public Operator {
     for (size_t axis = 1; axis < dims.size() && dims[row_axis_] * dims[column_axis_] < kSmallestPlane; ++axis) {
       if (axis != column_axis_ && dims[axis] > dims[row_axis_]) row_axis_ = axis;
     }
+    for (size_t axis = 0; axis < dims.size(); ++axis) {
+      if (axis != row_axis_ && axis != column_axis_) outer_axis_ = axis;
+    }
     name = space_.stride(1, row_axis_) == size && space_.shape()[row_axis_] > 1 ? "transpose" : "copy";
     const bool runs = space_.stride(0, column_axis_) == size_ && space_.stride(1, column_axis_) == size_;
     const auto bytes = static_cast<double>(shape.elements() * size);
@@ -39,12 +42,14 @@ class Copy final : public Operator {
   }
 
   void run(const Call& call) const override {
-    space_.for_each_plane(call, row_axis_, column_axis_, [&](const Space::Pointers& at, int64_t height, int64_t width) {
-      const auto plane = [&](size_t i) {
-        return Plane{at[i], space_.stride(i, row_axis_), space_.stride(i, column_axis_)};
-      };
-      copy_plane(plane(0), plane(1), height, width, size_);
-    });
+    space_.for_each_box(call, std::array{row_axis_, column_axis_, outer_axis_},
+                        [&](const Space::Pointers& at, auto box) {
+                          const auto plane = [&](size_t i) {
+                            return Plane{at[i], space_.stride(i, row_axis_), space_.stride(i, column_axis_)};
+                          };
+                          kernel_({plane(0), plane(1), box[0], box[1], size_, box[2], space_.stride(0, outer_axis_),
+                                   space_.stride(1, outer_axis_)});
+                        });
   }
 
  private:
@@ -59,9 +64,11 @@ class Copy final : public Operator {
     return best;
   }
 
+  void (*kernel_)(const CopyCall&);
   Space space_;
   int64_t size_;
   size_t row_axis_ = 0, column_axis_ = 1;
+  size_t outer_axis_ = 0;  ///< If there is no third axis, it is one of those, and counts once.
 };
 
 class Gather final : public Operator {
@@ -94,7 +101,13 @@ class Gather final : public Operator {
       const std::byte* from = call.operands[1].data + block * block_bytes_;
       const auto* index = reinterpret_cast<const Index*>(call.operands[2].data) +
                           (block / spec_.outer * spec_.picks + row % spec_.picks) * depth;
-      for (const int64_t end = std::min(call.rows.end, (block + 1) * spec_.picks); row < end; ++row, to += size) {
+      const int64_t end = std::min(call.rows.end, (block + 1) * spec_.picks);
+      if (depth == 1) {
+        const int64_t dim = spec_.dims[0];
+#pragma GCC unroll 4
+        for (; row < end; ++row, ++index, to += size) std::memcpy(to, from + checked_index(*index, dim) * size, size);
+      }
+      for (; row < end; ++row, to += size) {
         int64_t position = 0;
         for (const int64_t dim : spec_.dims) position = position * dim + checked_index(*index++, dim);
         std::memcpy(to, from + position * size, size);
@@ -108,9 +121,9 @@ class Gather final : public Operator {
 
 }  // namespace
 
-std::unique_ptr<Operator> make_copy(const Shape& shape, const Shape& to_strides, const Shape& from_strides,
-                                    size_t element_size) {
-  return std::make_unique<Copy>(shape, to_strides, from_strides, static_cast<int64_t>(element_size));
+std::unique_ptr<Operator> make_copy(const Kernels& kernels, const Shape& shape, const Shape& to_strides,
+                                    const Shape& from_strides, size_t element_size) {
+  return std::make_unique<Copy>(kernels, shape, to_strides, from_strides, static_cast<int64_t>(element_size));
 }
 
 std::unique_ptr<Operator> make_gather(const GatherSpec& spec) { return std::make_unique<Gather>(spec); }

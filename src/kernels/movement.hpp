@@ -8,8 +8,8 @@
 namespace dunnock::kernels {
 
 /// (result, source). Strides are in bytes.
-std::unique_ptr<Operator> make_copy(const Shape& shape, const Shape& to_strides, const Shape& from_strides,
-                                    size_t element_size);
+std::unique_ptr<Operator> make_copy(const Kernels& kernels, const Shape& shape, const Shape& to_strides,
+                                    const Shape& from_strides, size_t element_size);
 
 /// (result, data, indices), all dense: data [batches, outer, dims..., item], indices [batches, picks, dims.size()] and
 /// result [batches, outer, picks, item]. A run throws a RunError if an index is out of range.

@@ -1,4 +1,4 @@
-// Copying a rectangle of elements between any two sets of strides. All data movement comes down to this.
+// Copying a rectangle of elements between any two sets of strides.
 #pragma once
 
 #include <cstddef>

@@ -5,18 +5,18 @@
 #include <numbers>
 
 #include "base/numbers.hpp"
-#include "kernels/plane.hpp"
+#include "kernels/routines.hpp"
 #include "kernels/space.hpp"
 
 namespace dunnock::kernels {
 namespace {
 
-/// Results are made this many at a time. As columns, they are whole cache lines.
+/// Threads share out the results in parts of this many. As columns, they are whole cache lines.
 constexpr int64_t kPartColumns = 64;
 
 class Reduce final : public Operator {
  public:
-  Reduce(const Kernels& kernels, const ReduceSpec& spec) : kernels_(kernels), spec_(spec) {
+  Reduce(const Kernels& kernels, const ReduceSpec& spec) : routines_(*kernels.routines), spec_(spec) {
     name = to_string(spec.kind);
     rows = spec.outer;
     parts = ceil_div(spec.inner, kPartColumns);
@@ -24,23 +24,22 @@ class Reduce final : public Operator {
     out_stride_ = spec.inner * static_cast<int64_t>(size_of(spec.result));
     access = {{rows, out_stride_, out_stride_}, {rows, in_stride_, in_stride_}};
     efficient_rows = spec.inner == 1 ? kPartColumns : 1;
-    const int64_t lanes =
-        spec.inner == 1 ? spec.length + 4 * kernels.lanes : spec.length * round_up(spec.inner, kernels.lanes);
-    nanoseconds = static_cast<double>(rows * lanes) * 3 / kernels.float_rate;
+    const int64_t lanes = spec.length * spec.inner + (spec.inner == 1 ? 4 * kernels.lanes : 0);
+    nanoseconds = static_cast<double>(rows * lanes) * (spec.kind >= Reduction::argmax ? 6 : 2) / kernels.float_rate;
   }
 
   void run(const Call& call) const override {
     const auto in = [&](int64_t row) { return call.operands[1].row(row, in_stride_); };
     const auto out = [&](int64_t row) { return call.operands[0].row(row, out_stride_); };
     const auto in_size = static_cast<int64_t>(size_of(spec_.input));
-    for (int64_t row = call.rows.first; row < call.rows.end; row += spec_.inner == 1 ? kPartColumns : 1) {
+    const int64_t end = std::min(call.parts.end * kPartColumns, spec_.inner);
+    for (int64_t row = call.rows.first; row < call.rows.end; row += spec_.inner == 1 ? kMostReduced : 1) {
       if (spec_.inner == 1) {
-        reduce(kernels_.reduce_lines, in(row), std::min(kPartColumns, call.rows.end - row), in_stride_, out(row));
+        reduce(routines_.reduce_lines, in(row), std::min(kMostReduced, call.rows.end - row), in_stride_, out(row));
         continue;
       }
-      for (int64_t column = call.parts.first * kPartColumns;
-           column < std::min(call.parts.end * kPartColumns, spec_.inner); column += kPartColumns) {
-        reduce(kernels_.reduce_columns, in(row) + column * in_size, std::min(kPartColumns, spec_.inner - column),
+      for (int64_t column = call.parts.first * kPartColumns; column < end; column += kMostReduced) {
+        reduce(routines_.reduce_columns, in(row) + column * in_size, std::min(kMostReduced, end - column),
                spec_.inner * in_size, out(row) + column * size_of(spec_.result));
       }
     }
@@ -49,29 +48,33 @@ class Reduce final : public Operator {
  private:
   void reduce(void (*kernel)(const ReduceCall&), const std::byte* data, int64_t count, int64_t step,
               std::byte* to) const {
-    std::array<float, kPartColumns> reals;
-    std::array<int32_t, kPartColumns> integers;
-    const bool position = spec_.kind >= Reduction::argmax;
-    const bool exact = spec_.kind == Reduction::sum && spec_.input != DType::f32;
+    alignas(kOverread) std::array<float, kMostReduced> reals;
+    alignas(kOverread) std::array<int32_t, kMostReduced> integers;
+    const bool is_real = spec_.input == DType::f32 && spec_.kind < Reduction::argmax;
     kernel({spec_.kind, spec_.input, data, spec_.length, count, step,
-            position || exact ? static_cast<void*>(integers.data()) : reals.data()});
-    if (position) {
-      std::copy_n(integers.begin(), count, reinterpret_cast<int64_t*>(to));
-      return;
+            is_real ? static_cast<void*>(reals.data()) : integers.data()});
+    if (!is_real && !spec_.rounding) {
+      return with_storage(spec_.result, [&]<class T>(T) {
+        if constexpr (std::is_integral_v<T>) std::copy_n(integers.begin(), count, reinterpret_cast<T*>(to));
+      });
     }
-    const int64_t offset = spec_.length * spec_.input_zero_point;
-    for (int64_t i = 0; i < count && exact; ++i) reals[i] = static_cast<float>(integers[i] - offset);
-    if (spec_.result != DType::f32) return kernels_.from_floats(reals.data(), count, spec_.result, spec_.rounding, to);
+    const Rounding rounding = spec_.rounding.value_or(Rounding{});
+    const auto offset = static_cast<int32_t>(spec_.length * spec_.input_zero_point);
+    if (!is_real) {
+      std::transform(integers.begin(), integers.begin() + count, reals.begin(),
+                     [=](int32_t sum) { return static_cast<float>(sum - offset); });
+    }
+    if (spec_.result != DType::f32) return routines_.from_floats(reals.data(), count, spec_.result, rounding, to);
     std::transform(reals.begin(), reals.begin() + count, reinterpret_cast<float*>(to),
-                   [&](float x) { return x * spec_.rounding.factor; });
+                   [=](float x) { return x * rounding.factor; });
   }
 
-  const Kernels& kernels_;
+  const Routines& routines_;
   ReduceSpec spec_;
   int64_t in_stride_, out_stride_;
 };
 
-/// `line(in, out)` on each line.
+/// `line(in, lines, length, out)` on runs of lines.
 template <class Line>
 class Lines final : public Operator {
  public:
@@ -82,15 +85,17 @@ class Lines final : public Operator {
     parts = shape.elements() / rows / length_;
     stride_ = parts * length_ * kLaneBytes;
     access.assign(2, {rows, stride_, stride_});
-    nanoseconds = static_cast<double>(rows * parts) * (15 + static_cast<double>(length_) * cost / kernels.float_rate);
+    efficient_rows = ceil_div(kernels.lanes, parts);
+    nanoseconds = static_cast<double>(rows * parts) * (3 + static_cast<double>(length_) * cost / kernels.float_rate);
   }
 
   void run(const Call& call) const override {
-    for (int64_t row = call.rows.first; row < call.rows.end; ++row) {
+    const int64_t together = call.parts.size() == parts ? call.rows.size() : 1;
+    for (int64_t row = call.rows.first; row < call.rows.end; row += together) {
       const auto* in = reinterpret_cast<const float*>(call.operands[1].row(row, stride_));
       auto* out = reinterpret_cast<float*>(call.operands[0].row(row, stride_));
-      for (int64_t part = call.parts.first; part < call.parts.end; ++part)
-        line_(in + part * length_, length_, out + part * length_);
+      const int64_t first = call.parts.first * length_;
+      line_(in + first, together * call.parts.size(), length_, out + first);
     }
   }
 
@@ -139,7 +144,7 @@ class Fft final : public Operator {
       copy_plane({call.scratch, lanes * kLaneBytes, kLaneBytes},
                  {call.operands[1].data + first * numbers * kLaneBytes, kLaneBytes, numbers * kLaneBytes}, numbers,
                  signals, kLaneBytes);
-      kernels_.fft({natural, real_, factor_, n_, reversed_.data(), roots_.data(), data});
+      kernels_.routines->fft({natural, real_, factor_, n_, reversed_.data(), roots_.data(), data});
       copy_plane({call.operands[0].data + first * signal_bytes, signal_bytes, kLaneBytes},
                  {reinterpret_cast<std::byte*>(data), kLaneBytes, lanes * kLaneBytes}, signals, 2 * n_, kLaneBytes);
     }
@@ -162,17 +167,18 @@ std::unique_ptr<Operator> make_reduce(const Kernels& kernels, const ReduceSpec& 
 
 std::unique_ptr<Operator> make_softmax(const Kernels& kernels, const Shape& shape, bool log) {
   return make_lines("softmax", kernels, shape, shape.size() - 1, 16,
-                    [kernel = kernels.softmax, log](const float* in, int64_t count, float* out) {
-                      kernel({in, nullptr, count, 1, log, out});
+                    [kernel = kernels.softmax, log](const float* in, int64_t lines, int64_t count, float* out) {
+                      kernel({in, nullptr, lines, count, count, 0, 1, log, out});
                     });
 }
 
 std::unique_ptr<Operator> make_normalize(const Kernels& kernels, const Shape& shape, size_t first, float epsilon,
                                          bool center) {
-  return make_lines("normalize", kernels, shape, first, 6,
-                    [=, kernel = kernels.normalize](const float* in, int64_t count, float* out) {
-                      kernel(in, count, epsilon, center, out);
-                    });
+  return make_lines(
+      "normalize", kernels, shape, first, 6,
+      [=, kernel = kernels.routines->normalize](const float* in, int64_t lines, int64_t count, float* out) {
+        kernel({in, lines, count, epsilon, center, out});
+      });
 }
 
 std::unique_ptr<Operator> make_fft(const Kernels& kernels, int64_t count, int64_t n, bool real, bool inverse) {

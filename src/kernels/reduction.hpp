@@ -2,20 +2,22 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 
 #include "kernels/operator.hpp"
 
 namespace dunnock::kernels {
 
-/// [outer, length, inner] to [outer, inner]. The input is float32, the level's bytes or int16. Extremes keep that type,
-/// and positions are int64.
+/// [outer, length, inner] to [outer, inner]. The input is float32, int32, int16 or bytes. Positions are int64, and
+/// without a `rounding` anything else keeps the input's type.
 struct ReduceSpec {
   Reduction kind;
   int64_t outer, length, inner;
   DType input, result;
-  /// For a sum, whose result is rounding.factor * (the sum - length * input_zero_point), as float32 or quantized.
+  /// For a sum of real numbers, whose result is rounding.factor * (the sum - length * input_zero_point), as float32 or
+  /// quantized.
   int32_t input_zero_point = 0;
-  Rounding rounding{};
+  std::optional<Rounding> rounding{};
 };
 std::unique_ptr<Operator> make_reduce(const Kernels& kernels, const ReduceSpec& spec);
 
@@ -24,7 +26,7 @@ std::unique_ptr<Operator> make_softmax(const Kernels& kernels, const Shape& shap
 std::unique_ptr<Operator> make_normalize(const Kernels& kernels, const Shape& shape, size_t first, float epsilon,
                                          bool center);
 
-/// Transforms of [count, n, 2] in float32, or of [count, n] if `real`, where n is a power of two.
+/// Transforms of [count, n, 2] in float32, or of [count, n] if `real`, where n is a power of two, and not 1.
 std::unique_ptr<Operator> make_fft(const Kernels& kernels, int64_t count, int64_t n, bool real, bool inverse);
 
 }  // namespace dunnock::kernels

@@ -5,7 +5,7 @@
 #include <cstring>
 
 #include "base/numbers.hpp"
-#include "kernels/plane.hpp"
+#include "kernels/routines.hpp"
 
 namespace dunnock::kernels {
 namespace {
@@ -19,7 +19,8 @@ void describe(Operator& op, const Image& result, const Image& input) {
 class Pool final : public Operator {
  public:
   Pool(const Kernels& kernels, PoolSpec spec)
-      : kernel_(spec.factors.empty() ? kernels.max_pool : kernels.sum_pool), spec_(std::move(spec)) {
+      : kernel_(spec.factors.empty() ? kernels.routines->max_pool : kernels.routines->sum_pool),
+        spec_(std::move(spec)) {
     describe(*this, spec_.result, spec_.input);
     name = spec_.factors.empty() ? "max pool" : "mean pool";
     scratch_bytes = std::min(spec_.window[0].size, spec_.input.height) * sizeof(void*);
@@ -29,7 +30,7 @@ class Pool final : public Operator {
       ++runs_.back().outputs;
     }
     nanoseconds = static_cast<double>(rows * spec_.result.width * round_up(spec_.input.channels, kernels.lanes)) *
-                  (4 + 4 * static_cast<double>(spec_.window[0].size) * static_cast<double>(spec_.window[1].size)) /
+                  (4 + 2 * static_cast<double>(spec_.window[0].size) * static_cast<double>(spec_.window[1].size)) /
                   kernels.float_rate;
   }
 
@@ -96,7 +97,7 @@ class Pool final : public Operator {
 
 class Resize final : public Operator {
  public:
-  Resize(const Kernels& kernels, ResizeSpec spec) : kernels_(kernels), spec_(std::move(spec)) {
+  Resize(const Kernels& kernels, ResizeSpec spec) : routines_(*kernels.routines), spec_(std::move(spec)) {
     describe(*this, spec_.result, spec_.input);
     name = spec_.nearest ? "nearest" : "bilinear";
     if (!std::is_sorted(spec_.rows.begin(), spec_.rows.end())) access[1].rows = 0;
@@ -110,6 +111,7 @@ class Resize final : public Operator {
     bool repeats = spec_.result.width == copies * spec_.input.width;
     for (int64_t x = 0; x < spec_.result.width && repeats; ++x) repeats = taps_[x].left == x / copies;
     copies_ = repeats ? copies : 0;
+    if (!spec_.nearest && 2 * channels <= kernels.lanes) list_elements(kernels.lanes);
     line_floats_ = round_up(spec_.input.width * channels, kOverread) + kOverread;
     scratch_bytes = spec_.nearest ? 0 : (2 * line_floats_ + spec_.result.width * channels) * sizeof(float);
     nanoseconds = static_cast<double>(rows * spec_.result.width * round_up(channels, kernels.lanes)) *
@@ -137,6 +139,21 @@ class Resize final : public Operator {
   }
 
  private:
+  /// Pixels of a few channels go many to a vector, if the sources of each vector lie close together.
+  void list_elements(int64_t lanes) {
+    for (const ColumnTap& tap : taps_) {
+      for (int32_t channel = 0; channel < spec_.input.channels; ++channel) lanes_.push_back(tap.left + channel);
+      weights_.resize(lanes_.size(), tap.weight);
+    }
+    for (int64_t first = 0; first < std::ssize(lanes_); first += lanes) {
+      const std::span sources = std::span(lanes_).subspan(first, std::min(lanes, std::ssize(lanes_) - first));
+      const auto [least, greatest] = std::ranges::minmax(sources);
+      if (greatest - least >= lanes) return starts_.clear();
+      starts_.push_back(least);
+      for (int32_t& source : sources) source -= least;
+    }
+  }
+
   void pick_columns(std::byte* from, std::byte* to) const {
     const int64_t step = spec_.result.pixel_stride;
     const int64_t bytes = spec_.input.pixel_bytes();
@@ -163,27 +180,34 @@ class Resize final : public Operator {
       const auto floats = [&](int64_t row, float* spare) {
         const std::byte* data = call.operands[1].row(row, input.row_stride) + offset;
         if (input.dtype == DType::f32) return reinterpret_cast<const float*>(data);
-        kernels_.to_floats(data, input.dtype, spec_.scaling, count, spare);
+        routines_.to_floats(data, input.dtype, spec_.scaling, count, spare);
         return static_cast<const float*>(spare);
       };
       const float* upper = floats(top, line + at);
       if (weight > 0)
-        return kernels_.blend_lines(upper, floats(top + 1, line + line_floats_), weight, count, line + at);
+        return routines_.blend_lines(upper, floats(top + 1, line + line_floats_), weight, count, line + at);
       if (upper != line + at) std::copy_n(upper, count, line + at);
     });
     const bool direct = result.dtype == DType::f32;
     float* blended = direct ? reinterpret_cast<float*>(to) : line + 2 * line_floats_;
-    kernels_.blend_columns(line, taps_.data(), result.width, result.channels, blended,
-                           direct ? result.pixel_stride / kLaneBytes : result.channels);
+    const int64_t step = direct ? result.pixel_stride / kLaneBytes : result.channels;
+    if (!starts_.empty() && step == result.channels) {
+      routines_.blend_elements(line, {starts_.data(), lanes_.data(), weights_.data(), std::ssize(lanes_), step},
+                               blended);
+    } else {
+      routines_.blend_columns(line, taps_.data(), result.width, result.channels, blended, step);
+    }
     if (direct) return;
     for_each_run(result, [&](int64_t offset, int64_t at, int64_t count) {
-      kernels_.from_floats(blended + at, count, result.dtype, spec_.rounding, to + offset);
+      routines_.from_floats(blended + at, count, result.dtype, spec_.rounding, to + offset);
     });
   }
 
-  const Kernels& kernels_;
+  const Routines& routines_;
   ResizeSpec spec_;
   std::vector<ColumnTap> taps_;
+  std::vector<int32_t> starts_, lanes_;  ///< With `weights_`, the ElementTaps; if there are any starts.
+  std::vector<float> weights_;
   int64_t copies_;  ///< If each column is simply repeated, how often.
   int64_t line_floats_;
 };

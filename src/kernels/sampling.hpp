@@ -1,4 +1,4 @@
-// Pooling and resizing. The operands are (result, input). Images are float32, the level's bytes or int16.
+// Pooling and resizing. The operands are (result, input). Images are float32, bytes or int16.
 #pragma once
 
 #include <array>

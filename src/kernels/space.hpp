@@ -30,9 +30,9 @@ class Space {
 
   using Pointers = std::array<std::byte*, kMostOperands>;
 
-  /// Calls `f(pointers, rows, columns)` for each plane, along two axes, of a call's share.
-  template <class F>
-  void for_each_plane(const Call& call, size_t row_axis, size_t column_axis, F f) const {
+  /// Calls `f(pointers, extents)` for each box, along these axes, of a call's share.
+  template <size_t kAxes, class F>
+  void for_each_box(const Call& call, std::array<size_t, kAxes> axes, F f) const {
     std::array<int64_t, Shape::kMaxRank> extent;
     std::array<int64_t, Shape::kMaxRank> at;
     std::copy(shape_.begin(), shape_.end(), extent.begin());
@@ -45,10 +45,10 @@ class Space {
     for (size_t i = 0; i < strides_.size(); ++i) {
       pointers[i] = call.operands[i].row(call.rows.first, strides_[i][0]) + start * strides_[i][1];
     }
-    const int64_t rows = std::exchange(extent[row_axis], 1);
-    const int64_t columns = std::exchange(extent[column_axis], 1);
+    std::array<int64_t, kAxes> box;
+    for (size_t i = 0; i < kAxes; ++i) box[i] = std::exchange(extent[axes[i]], 1);
     for (size_t axis = 1; axis > 0;) {
-      f(pointers, rows, columns);
+      f(pointers, box);
       for (axis = shape_.size(); axis > 0; --axis) {
         if (extent[axis - 1] == 1) continue;
         const bool wraps = ++at[axis - 1] == extent[axis - 1];

@@ -206,68 +206,17 @@ struct NarrowPanel {
   int64_t bits, depth, block_lanes, channels;
 };
 
-/// The softmax of `scale * in + mask`. There may be no mask, and `out` may be `in`.
+/// The softmax of `scale * in + mask`, along each line. There may be no mask, and `out` may be `in`.
 struct SoftmaxCall {
   const float *in, *mask;
-  int64_t count;
+  int64_t lines, length;
+  int64_t step, mask_step;  ///< Floats from line to line. `out` has the step of `in`.
   float scale;
   bool log;
   float* out;
 };
 
-/// Quantized bytes combined with floats by add, sub, mul, min or max, and quantized again, in one pass.
-struct ByteMapCall {
-  Fn fn;
-  const std::byte* in;
-  const float* other;  ///< For min and max, none is NaN.
-  int64_t count;
-  Scaling scaling;
-  Rounding rounding;
-  std::byte* out;
-};
-
-/// The maximum or the sum over a box of pixels, for a run of outputs along a row.
-struct PoolCall {
-  const std::byte* const* lines;  ///< At the first tap of the first output.
-  int64_t line_count, taps, tap_step;
-  int64_t outputs, output_step, channels;
-  DType dtype;
-  std::byte* result;
-  int64_t result_step;
-  // For sums: (sum - offset) * rounding.factor is stored as `result_dtype`.
-  int32_t offset;
-  DType result_dtype;
-  Rounding rounding;
-};
-
-/// Reduces `length` rows of `count` elements, `step` bytes apart, to `count` results; or, for `reduce_line`, each of
-/// `count` lines of `length` elements, `step` bytes apart, to one.
-/// Sums of integers and positions are int32. All other results are float32.
-struct ReduceCall {
-  Reduction kind;
-  DType dtype;
-  const std::byte* data;
-  int64_t length, count, step;
-  void* results;
-};
-
-/// Fourier transforms of `lanes` signals at once, times `factor`. Both arrays are [n][2][lanes], or `in` is [n][lanes]
-/// if it is real. n is a power of two.
-struct FftCall {
-  const float* in;
-  bool real;
-  float factor;
-  int64_t n;
-  const int64_t* reversed;  ///< Each position with its bits reversed.
-  const float* roots;       ///< The first n / 2 powers of the root of unity, as (real, imaginary).
-  float* out;
-};
-
-/// One output column of a bilinear resize.
-struct ColumnTap {
-  int32_t left, right;  ///< In floats from the start of the line.
-  float weight;         ///< Of the right one.
-};
+struct Routines;
 
 struct Kernels {
   const char* name = nullptr;
@@ -315,31 +264,10 @@ struct Kernels {
   /// For `columns` neighbouring tiles, whose sums lie side by side in whole vectors.
   void (*winograd_rows_output)(const WinogradOutput&) = nullptr;
 
-  // Elementwise work on dense arrays. The two conversions take int8, uint8 and int16.
-  void (*to_floats)(const std::byte* data, DType dtype, const Scaling& scaling, int64_t count, float* floats) = nullptr;
-  void (*from_floats)(const float* floats, int64_t count, DType dtype, const Rounding& rounding,
-                      std::byte* data) = nullptr;
-  /// What `from_floats` and then `to_floats` would give.
-  void (*round_trip)(const float* in, int64_t count, const Rounding& rounding, float scale, float* out) = nullptr;
-  void (*apply)(Fn fn, float a, float b, const float* x, const float* y, const float* z, int64_t count,
-                float* out) = nullptr;
-  /// Towards zero, with NaN as zero.
-  void (*truncate)(const float* in, int64_t count, float* out) = nullptr;
-  void (*map_bytes)(const ByteMapCall&) = nullptr;
-  void (*look_up)(const uint8_t* table, const uint8_t* in, int64_t count, uint8_t* out) = nullptr;
-
-  void (*max_pool)(const PoolCall&) = nullptr;
-  void (*sum_pool)(const PoolCall&) = nullptr;
-  void (*blend_lines)(const float* top, const float* bottom, float weight, int64_t count, float* out) = nullptr;
-  /// Reads whole vectors of channels. Output pixels are `step` floats apart.
-  void (*blend_columns)(const float* line, const ColumnTap* taps, int64_t count, int64_t channels, float* out,
-                        int64_t step) = nullptr;
-
-  void (*reduce_columns)(const ReduceCall&) = nullptr;
-  void (*reduce_lines)(const ReduceCall&) = nullptr;
   void (*softmax)(const SoftmaxCall&) = nullptr;
-  void (*normalize)(const float* in, int64_t count, float epsilon, bool center, float* out) = nullptr;
-  void (*fft)(const FftCall&) = nullptr;
+  void (*look_up)(const uint8_t* table, const uint8_t* in, int64_t count, uint8_t* out) = nullptr;
+  /// All the others, which routines.hpp lists.
+  const Routines* routines = nullptr;
 
   bool has(Arithmetic arithmetic) const { return products_for(arithmetic).gemm != nullptr; }
   const Products& products_for(Arithmetic arithmetic) const { return products[static_cast<int>(arithmetic)]; }

@@ -48,7 +48,9 @@ Value local_response_norm(Value x, int64_t before, int64_t after, double bias, d
   // With the channels as rows and all else as channels, the window sums are a pooling that runs along long vectors.
   const Value rows = swap_axes(reshape(square(x), {1, -1, channels}), 1, 2);
   const Value sums = sum_pool(rows, {{.size = before + after + 1, .before = before, .after = after}});
-  return x * binary(Fn::pow, reshape(swap_axes(sums, 1, 2), x.shape()) * alpha + bias, -beta);
+  const Value base = reshape(swap_axes(sums, 1, 2), x.shape()) * alpha + bias;
+  constexpr double kUsualBeta = 0.75;  // which two roots give more quickly than a power
+  return beta == kUsualBeta ? x / unary(Fn::sqrt, base * unary(Fn::sqrt, base)) : x * binary(Fn::pow, base, -beta);
 }
 
 }  // namespace dunnock::ops

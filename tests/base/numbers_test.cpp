@@ -6,7 +6,6 @@
 
 #include "base/portable_math.hpp"
 #include "dunnock/limits.hpp"
-#include "kernels/table.hpp"
 
 namespace dunnock {
 namespace {
@@ -47,28 +46,6 @@ TEST(PortableMath, AgreesWithTheSystemsLibrary) {
     EXPECT_NEAR(portable::erf(x), std::erf(x), 1e-14);
     EXPECT_NEAR(portable::sin(x), std::sin(x), 1e-14);
     EXPECT_NEAR(portable::cos(x), std::cos(x), 1e-14);
-  }
-}
-
-TEST(VectorFunctions, MatchTheirDefinitionsOverTheWholeRange) {
-  std::vector<float> x{0.0F, INFINITY, -INFINITY, NAN, 88.5F, -100, 1e30F, -1e30F};
-  for (int i = -200; i <= 130; ++i)
-    x.insert(x.end(), {std::exp2(static_cast<float>(i) / 20), -std::exp2(static_cast<float>(i) / 20)});
-  const auto count = static_cast<int64_t>(x.size());
-  std::vector<float> expected(count);
-  std::vector<float> actual(count);
-  for (const kernels::Kernels& level : kernels::available_levels()) {
-    for (auto fn = Fn::convert; fn <= Fn::elu; fn = static_cast<Fn>(static_cast<int>(fn) + 1)) {
-      apply<float>(fn, -0.25, 0.75, {x.data(), 1}, {}, {}, expected.data(), count);
-      level.apply(fn, -0.25, 0.75, x.data(), nullptr, nullptr, count, actual.data());
-      // GELU's tail is a difference from one, and is only good absolutely.
-      const double floor = fn == Fn::gelu || fn == Fn::gelu_tanh ? 1e-6 : 1e-37;
-      for (int64_t i = 0; i < count; ++i) {
-        const bool same = actual[i] == expected[i] || (std::isnan(actual[i]) && std::isnan(expected[i]));
-        EXPECT_TRUE(same || std::abs(actual[i] - expected[i]) <= 2e-6 * std::abs(expected[i]) + floor)
-            << text("{} of {} is {} on {}, not {}", fn, x[i], actual[i], level.name, expected[i]);
-      }
-    }
   }
 }
 

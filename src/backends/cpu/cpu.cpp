@@ -26,7 +26,7 @@ class Fusion final : public backend::FusionRules {
   bool takes_side(const Cluster& cluster, const Node& side) const override {
     return Epilogue(graph_, cluster).absorb_side(side);
   }
-  bool chains(const Node& node) const override { return has_float_lanes(graph_, node); }
+  bool chains(const Node& node) const override { return can_chain(graph_, node); }
 
  private:
   const Graph& graph_;

@@ -4,7 +4,6 @@
 #include "backend/tables.hpp"
 #include "backends/cpu/lowering.hpp"
 #include "base/strided.hpp"
-#include "ir/evaluate.hpp"
 #include "kernels/map.hpp"
 
 namespace dunnock::cpu {
@@ -56,6 +55,28 @@ DType lane_for(const Graph& graph, const Node& node) {
                                                                                                   : DType::i32;
 }
 
+/// The function of floats that does a bitwise one to truths.
+std::optional<Fn> on_truths(Fn fn) {
+  return fn == Fn::bit_and   ? Fn::min
+         : fn == Fn::bit_or  ? Fn::max
+         : fn == Fn::bit_xor ? Fn::not_equal
+                             : std::optional<Fn>();
+}
+
+/// Whether the node can be an instruction of `kernels::make_map`, whose lanes are floats or int32.
+bool runs_in_vectors(const Graph& graph, const Node& node) {
+  const Fn fn = std::get<ir::Elementwise>(node.op).fn;
+  const DType from = graph.type(node.inputs.back()).dtype();
+  const DType to = graph.type(node.output).dtype();
+  if (lane_for(graph, node) == DType::f32) return true;
+  if (from == DType::i32) return to == from || to == DType::boolean;
+  if (!kernels::is_map_type(from) || !kernels::is_map_type(to)) return false;
+  // Narrow integers are floats there, which do not wrap.
+  if (fn == Fn::convert) return from == DType::boolean || to == DType::boolean || size_of(to) > size_of(from);
+  const bool picks = fn == Fn::min || fn == Fn::max || fn == Fn::select || (from == DType::boolean && on_truths(fn));
+  return picks ? to == from : info_of(fn).domain == Domain::compare;
+}
+
 /// The one value of bytes that the cluster is a function of, if it gives bytes too.
 std::optional<ValueId> table_input(const Lowering& lowering) {
   const Graph& graph = lowering.graph;
@@ -68,26 +89,58 @@ std::optional<ValueId> table_input(const Lowering& lowering) {
   return input;
 }
 
-void lower_table(Lowering& lowering, ValueId input) {
+/// Whether the two store the same real numbers, in bytes of the two signednesses.
+bool is_flip(const Element& from, const Element& to) {
+  return from.quantized() && to.quantized() && from.dtype() != to.dtype() && from.scale() == to.scale() &&
+         from.zero_point() - range_of(from.dtype()).lo == to.zero_point() - range_of(to.dtype()).lo;
+}
+
+/// Returns whether the cluster is one that works on bytes as they are stored.
+bool lower_bytes(Lowering& lowering) {
   const Graph& graph = lowering.graph;
-  backend::WeightStore::Handle table =
-      lowering.weights.copy_of(*backend::tabulate(graph, lowering.cluster().nodes, input));
-  const ValueId result = lowering.result();
-  lowering.add_step(kernels::make_look_up(lowering.kernels, graph.type(result).shape, lowering.view(result).strides,
-                                          lowering.view(input).strides),
-                    {lowering.bind(result), lowering.bind(input), lowering.add_constant(std::move(table))});
+  const Node& lead = lowering.lead();
+  const Fn fn = std::get<ir::Elementwise>(lead.op).fn;
+  const ir::Type& result = graph.type(lowering.result());
+  const bool alone = lowering.cluster().nodes.size() == 1;
+  std::vector<Shape> strides;
+  std::vector<Binding> bindings;
+  const auto take = [&](std::initializer_list<ValueId> values) {
+    for (const ValueId value : values) {
+      strides.push_back(broadcast_strides(graph.type(value).shape, lowering.view(value).strides));
+      bindings.push_back(lowering.bind(value));
+    }
+  };
+  if (const std::optional<ValueId> input = table_input(lowering)) {
+    take({lowering.result(), *input});
+    if (alone && fn == Fn::convert && is_flip(graph.type(*input).element, result.element)) {
+      lowering.add_step(kernels::make_flip(lowering.kernels, result.shape, strides), bindings);
+      return true;
+    }
+    bindings.push_back(
+        lowering.add_constant(lowering.weights.copy_of(*backend::tabulate(graph, lowering.cluster().nodes, *input))));
+    lowering.add_step(kernels::make_look_up(lowering.kernels, result.shape, strides), bindings);
+    return true;
+  }
+  const auto is_alike = [&](ValueId value) { return graph.type(value).element == result.element; };
+  if (!alone || (fn != Fn::min && fn != Fn::max) || !is_byte(result.dtype()) ||
+      !std::ranges::all_of(lead.inputs, is_alike))
+    return false;
+  take({lowering.result(), lead.inputs[0], lead.inputs[1]});
+  lowering.add_step(kernels::make_extreme(lowering.kernels, result.shape, strides, fn, result.dtype()), bindings);
+  return true;
 }
 
 void lower(Lowering& lowering) {
-  if (const std::optional<ValueId> input = table_input(lowering)) return lower_table(lowering, *input);
+  if (lower_bytes(lowering)) return;
   const Graph& graph = lowering.graph;
-  kernels::MapSpec spec{graph.type(lowering.result()).shape, lane_for(graph, lowering.lead())};
+  const bool in_vectors = runs_in_vectors(graph, lowering.lead());
+  kernels::MapSpec spec{graph.type(lowering.result()).shape};
   std::vector<ValueId> registers = lowering.cluster().reads;
   std::vector<Binding> bindings;
   const auto add_operand = [&](ValueId value) {
     const ir::Type& type = graph.type(value);
-    spec.operands.push_back({type.dtype(), broadcast_strides(type.shape, lowering.view(value).strides)});
-    if (type.element.quantized()) spec.operands.back().scaling = scaling_for(type.element);
+    spec.operands.push_back(
+        {type.dtype(), broadcast_strides(type.shape, lowering.view(value).strides), scaling_for(type.element)});
     bindings.push_back(lowering.bind(value));
   };
   add_operand(lowering.result());
@@ -95,7 +148,9 @@ void lower(Lowering& lowering) {
   for (const ir::NodeId id : lowering.cluster().nodes) {
     const Node& node = graph.nodes()[id];
     const auto& op = std::get<ir::Elementwise>(node.op);
-    kernels::MapInstruction instruction{op.fn, op.a, op.b};
+    kernels::MapInstruction instruction{op.fn, op.a, op.b, {}, graph.type(node.output).dtype()};
+    if (in_vectors && graph.type(node.inputs[0]).element == DType::boolean)
+      instruction.fn = on_truths(op.fn).value_or(op.fn);
     for (size_t i = 0; i < node.inputs.size(); ++i) {
       instruction.operands[i] =
           static_cast<uint8_t>(std::find(registers.begin(), registers.end(), node.inputs[i]) - registers.begin());
@@ -107,18 +162,17 @@ void lower(Lowering& lowering) {
     spec.program.push_back(instruction);
     registers.push_back(node.output);
   }
-  lowering.add_step(kernels::make_map(lowering.kernels, std::move(spec)), std::move(bindings));
+  lowering.add_step(in_vectors ? kernels::make_map(lowering.kernels, std::move(spec))
+                               : kernels::make_plain_map(std::move(spec), lane_for(graph, lowering.lead())),
+                    std::move(bindings));
 }
 
 }  // namespace
 
 const Lowerer kElementwise{refusal, takes_strides, lower};
 
-bool has_float_lanes(const Graph& graph, const Node& node) {
-  // In a register, a boolean is the 0 or 1 of a comparison, and anything else has not been rounded to its type.
-  const Element& result = graph.type(node.output).element;
-  const bool compares = info_of(std::get<ir::Elementwise>(node.op).fn).domain == Domain::compare;
-  return lane_for(graph, node) == DType::f32 && (is_native(result) || compares);
+bool can_chain(const Graph& graph, const Node& node) {
+  return runs_in_vectors(graph, node) && kernels::is_map_type(graph.type(node.output).dtype());
 }
 
 }  // namespace dunnock::cpu

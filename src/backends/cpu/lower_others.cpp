@@ -6,6 +6,7 @@
 #include "ir/evaluate.hpp"
 #include "ir/quantized.hpp"
 #include "kernels/movement.hpp"
+#include "kernels/ordering.hpp"
 #include "kernels/reduction.hpp"
 #include "kernels/sampling.hpp"
 
@@ -30,6 +31,12 @@ std::string no_kernel(const Graph& graph, const Node& node) {
 /// Whether the sum of `count` elements is safe in 32 bits.
 bool sum_fits(const Element& element, int64_t count) {
   return !element.quantized() || count < int64_t{1} << (31 - 8 * size_of(element.dtype()));
+}
+
+/// The elements that reductions and sorting take.
+bool fits_lanes(const Element& element) {
+  return is_native(element) || element == DType::i32 || element == DType::i16 || element == DType::i8 ||
+         element == DType::u8;
 }
 
 /// The pieces of a step with one operand.
@@ -145,7 +152,9 @@ void lower_reduce(Lowering& lowering) {
   const Element& input = step.input.element;
   const int64_t length = shape.sub(reduce.axes[0], reduce.axes.back() + 1).elements();
   const bool sums = reduce.kind <= Reduction::mean;
-  const bool takes_types = is_native(input) && (is_native(step.result.element) || reduce.kind >= Reduction::argmax);
+  const bool takes_result =
+      input.real() ? is_native(step.result.element) : step.result.element == input && reduce.kind != Reduction::mean;
+  const bool takes_types = fits_lanes(input) && (takes_result || reduce.kind >= Reduction::argmax);
   if (!takes_types || reduce.kind == Reduction::product || length == 0 || length >= int64_t{1} << 31 ||
       (sums && !sum_fits(input, length))) {
     return lower_algorithm(lowering);
@@ -156,14 +165,32 @@ void lower_reduce(Lowering& lowering) {
                            shape.sub(reduce.axes.back() + 1).elements(),
                            input.dtype(),
                            step.result.dtype()};
-  if (sums) {
+  if (sums && input.real()) {
     spec.input_zero_point = input.zero_point();
     spec.rounding = rounding_for(step.result.element);
-    spec.rounding.factor = ir::sum_multiplier(input, reduce.kind == Reduction::mean ? length : 1, step.result.element);
-  } else if (input.quantized() && reduce.kind <= Reduction::min) {
-    spec.rounding = rounding_for(Element(input.dtype(), 1, 0));  // the extremes are of the stored values
+    spec.rounding->factor = ir::sum_multiplier(input, reduce.kind == Reduction::mean ? length : 1, step.result.element);
   }
   step.add(kernels::make_reduce(lowering.kernels, spec));
+}
+
+void lower_scan(Lowering& lowering) {
+  const Unary step(lowering);
+  const auto& scan = std::get<ir::Scan>(step.node.op);
+  const auto& [element, shape] = step.input;
+  const bool takes_type = element == DType::f32 || element == DType::i32 || element == DType::i64;
+  if (scan.kind != Reduction::sum || !takes_type || step.result.element != element) return lower_algorithm(lowering);
+  step.add(kernels::make_running_sum({element.dtype(), shape.sub(0, scan.axis).elements(), shape[scan.axis],
+                                      shape.sub(scan.axis + 1).elements(), scan.exclusive, scan.reverse}));
+}
+
+void lower_top_k(Lowering& lowering) {
+  const Node& node = lowering.lead();
+  const auto& op = std::get<ir::TopK>(node.op);
+  const auto& [element, shape] = lowering.graph.type(node.inputs[0]);
+  if (!fits_lanes(element) || op.k == 0 || shape.back() > INT32_MAX) return lower_algorithm(lowering);
+  const kernels::TopKSpec spec{element.dtype(), shape.elements() / shape.back(), shape.back(), op.k, op.largest};
+  lowering.add_step(kernels::make_top_k(lowering.kernels, spec),
+                    {lowering.bind(node.output), lowering.bind(node.output + 1), lowering.bind(node.inputs[0])}, 2);
 }
 
 void lower_gather(Lowering& lowering) {
@@ -206,7 +233,7 @@ void lower_normalize(Lowering& lowering) {
 void lower_fft(Lowering& lowering) {
   const Unary step(lowering);
   const int64_t n = step.input.shape[step.input.shape.size() - 2];
-  if (float_refusal(lowering.graph, step.node) || !std::has_single_bit(static_cast<uint64_t>(n)))
+  if (float_refusal(lowering.graph, step.node) || n == 1 || !std::has_single_bit(static_cast<uint64_t>(n)))
     return lower_algorithm(lowering);
   step.add(kernels::make_fft(lowering.kernels, step.result.shape.elements() / (2 * n), n, step.input.shape.back() == 1,
                              std::get<ir::Fft>(step.node.op).inverse));
@@ -221,6 +248,8 @@ const Lowerer kGather{refuses_nothing, only_dense, lower_gather};
 const Lowerer kSoftmax{float_refusal, only_dense, lower_softmax};
 const Lowerer kNormalize{normalize_refusal, only_dense, lower_normalize};
 const Lowerer kFft{refuses_nothing, only_dense, lower_fft};
+const Lowerer kScan{refuses_nothing, only_dense, lower_scan};
+const Lowerer kTopK{refuses_nothing, only_dense, lower_top_k};
 const Lowerer kAlgorithm{refuses_nothing, only_dense, lower_algorithm};
 
 }  // namespace dunnock::cpu

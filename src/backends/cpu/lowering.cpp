@@ -23,7 +23,9 @@ struct Table {
   const Lowerer& operator()(const ir::Normalize& /*op*/) const { return kNormalize; }
   const Lowerer& operator()(const ir::Attention& /*op*/) const { return kAttention; }
   const Lowerer& operator()(const ir::Fft& /*op*/) const { return kFft; }
-  /// Scans, scatters, sorting and suppression. Movement never gets this far: the layout deals with it.
+  const Lowerer& operator()(const ir::Scan& /*op*/) const { return kScan; }
+  const Lowerer& operator()(const ir::TopK& /*op*/) const { return kTopK; }
+  /// Scatters and suppression. Movement never gets this far: the layout deals with it.
   template <class Other>
   const Lowerer& operator()(const Other& /*op*/) const {
     return kAlgorithm;
@@ -55,7 +57,7 @@ void Lowering::lower_copy() {
   const ir::Type& type = placement_->copied;
   const View& to = placement_->results[0];
   const View& from = placement_->reads[0];
-  add({kernels::make_copy(type.shape, to.strides, from.strides, size_of(type.dtype())),
+  add({kernels::make_copy(kernels, type.shape, to.strides, from.strides, size_of(type.dtype())),
        {bind(to), bind(from)},
        1,
        backend::describe(graph, *placement_)});
@@ -101,7 +103,7 @@ void Lowering::add(Step step) {
     if (!step.op->access[i].overreads || storage.kind == Storage::Kind::arena) continue;
     const Binding spare = add_temporary(storage.bytes);
     const auto bytes = static_cast<int64_t>(storage.bytes);
-    add({kernels::make_copy({bytes}, {1}, {1}, 1),
+    add({kernels::make_copy(kernels, {bytes}, {1}, {1}, 1),
          {spare, {step.operands[i].storage, 0}},
          1,
          {{.kind = "copy", .bytes = 2 * bytes}, step.report.sources}});

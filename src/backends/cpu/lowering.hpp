@@ -71,14 +71,14 @@ struct Lowerer {
 const Lowerer& lowerer_for(const ir::Op& op);
 
 extern const Lowerer kElementwise, kProduct, kPool, kResize, kReduce, kGather, kSoftmax, kNormalize, kAttention, kFft,
-    kAlgorithm;
+    kScan, kTopK, kAlgorithm;
 
 // What the lowerers share.
 
 /// float32, or quantized per tensor as 8 bits or int16.
 bool is_native(const Element& element);
-/// Elementwise nodes of float32, native and boolean values run in float32 lanes, and so can be chained.
-bool has_float_lanes(const Graph& graph, const Node& node);
+/// Whether an elementwise node can be one of several in a program.
+bool can_chain(const Graph& graph, const Node& node);
 
 /// The tensor as rows of pixels, if its strides allow that.
 std::optional<kernels::Image> as_image(const ir::Type& type, const Shape& strides);

@@ -83,6 +83,9 @@ Value gather_reduced_axes(const ir::Reduce& op, const Site& site) {
     scattered = scattered || (axis > op.axes[0] && x.dim(axis) != 1);
   }
   if (!scattered) return {};
+  if (x.element() == DType::f32 && site.result().element() == DType::f32) {  // the first axis, and then the others
+    return site.with(ir::Reduce{op.kind, op.axes.sub(1)}, {site.with(ir::Reduce{op.kind, op.axes.sub(0, 1)}, {x})});
+  }
   ir::Reduce moved{op.kind};
   for (const int64_t axis : op.axes) {
     moved.axes.push_back(std::ssize(order));
@@ -90,6 +93,16 @@ Value gather_reduced_axes(const ir::Reduce& op, const Site& site) {
   }
   while (std::ssize(order) < x.rank()) order.push_back(std::ssize(order));
   return ops::reshape(site.with(moved, {ops::transpose(x, order)}), site.result().shape());
+}
+
+/// Only the products need bytes of one signedness. Without any, the graph keeps the first that it has.
+DType byte_type_for(const Graph& graph, const kernels::Kernels& kernels) {
+  if (std::ranges::any_of(graph.nodes(), ir::is_product, &Node::op)) return kernels.byte_type;
+  for (ValueId value = 0; std::cmp_less(value, graph.value_count()); ++value) {
+    if (const Element& element = graph.type(value).element; element.per_tensor() && is_byte(element.dtype()))
+      return element.dtype();
+  }
+  return kernels.byte_type;
 }
 
 constexpr std::array kRules{
@@ -102,10 +115,11 @@ constexpr std::array kRules{
 }  // namespace
 
 Graph prepare(Graph graph, const kernels::Kernels& kernels, OverflowCheck& overflow) {
+  const DType byte_type = byte_type_for(graph, kernels);
   graph = rewrite::retype(std::move(graph), [&](const Element& element) {
-    if (!element.per_tensor() || !is_byte(element.dtype()) || element.dtype() == kernels.byte_type) return element;
-    const int64_t shift = range_of(kernels.byte_type).lo - range_of(element.dtype()).lo;
-    return Element(kernels.byte_type, element.scale(), static_cast<int32_t>(element.zero_point() + shift));
+    if (!element.per_tensor() || !is_byte(element.dtype()) || element.dtype() == byte_type) return element;
+    const int64_t shift = range_of(byte_type).lo - range_of(element.dtype()).lo;
+    return Element(byte_type, element.scale(), static_cast<int32_t>(element.zero_point() + shift));
   });
   return rewrite::apply_rule(std::move(graph), [&](const Site& site) {
     if (const Value split = split_wide_sums(site, overflow, kernels.byte_type)) return split;

@@ -52,6 +52,9 @@ DUNNOCK_INLINE auto load(const void* from, Count count = {}) {
     return hn::PromoteTo(kInts, load_lanes(hn::Rebind<T, decltype(kInts)>(), from, count));
   } else if constexpr (kIsWhole<Count>) {
     return hn::LoadU(hn::ScalableTag<T>(), static_cast<const T*>(from));
+  } else if constexpr (HWY_TARGET == HWY_AVX2) {  // it has masks for whole lanes
+    const hn::ScalableTag<T> tag;
+    return hn::MaskedLoad(hn::FirstN(tag, count), tag, static_cast<const T*>(from));
   } else {
     return hn::BitCast(hn::ScalableTag<T>(), load_few(from, count * kLaneBytes));
   }
@@ -72,14 +75,6 @@ DUNNOCK_INLINE void store(V v, void* to, Count count = {}) {
 
 DUNNOCK_INLINE F as_floats(F v) { return v; }
 DUNNOCK_INLINE F as_floats(I v) { return hn::ConvertTo(kFloats, v); }
-
-/// Calls `f(T{})` for the types that reductions and pools take.
-template <class Body>
-DUNNOCK_INLINE void with_element(DType dtype, Body f) {
-  if (dtype == DType::f32) return f(float{});
-  if (dtype == DType::i16) return f(int16_t{});
-  f(Byte{});
-}
 
 /// The greater, or `lo` if x is NaN. That is just what the instructions of x86 and AArch64 do.
 DUNNOCK_INLINE F number_at_least(F x, F lo) {

@@ -19,47 +19,72 @@ DUNNOCK_INLINE F polynomial(F x, float first, Rest... rest) {
 constexpr float kLn2Head = 0x1.62e4p-1F;  // short enough that its product with an exponent is exact
 constexpr float kLn2Tail = 0x1.7f7d1cp-20F;
 
-/// exp(x) / 2^kLess, for x whose result is a normal number or would be below one: that gives zero.
-template <int kLess = 0>
-DUNNOCK_INLINE F exp_unchecked(F x) {
-  // Adding this leaves round(x / ln 2), with the bias of an exponent, in the lowest bits.
-  const F shifter = splat(0x1.8p23F + 127 - kLess);
-  const F shifted = hn::MulAdd(x, splat(0x1.715476p0F), shifter);
-  const F twos = shifted - shifter;
-  const F rest = hn::NegMulAdd(twos, splat(kLn2Tail), hn::NegMulAdd(twos, splat(kLn2Head), x));
-  const F power = hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(kInts, shifted)));
-  // A fit at Chebyshev nodes over [-ln 2 / 2, ln 2 / 2].
-  return power * polynomial(rest, 1.0F, 1.0F, 0.500000008F, 0.16666516F, 0.0416662631F, 0.00836915169F, 0.00139464466F);
-}
+// The polynomials and their quotients are fits that make the greatest relative error least.
+
+/// exp(x) / 2^less = power * (1 + rest * quotient()), for x whose exponential is a normal number or would be below one:
+/// the power is zero then.
+struct Exponential {
+  F power, rest;
+
+  DUNNOCK_INLINE Exponential(F x, float less) {
+    // Adding this leaves round(x / ln 2), with the bias of an exponent, in the lowest bits.
+    const F shifter = splat(0x1.8p23F + 127 - less);
+    const F shifted = hn::MulAdd(x, splat(0x1.715476p0F), shifter);
+    const F twos = shifted - shifter;
+    rest = hn::NegMulAdd(twos, splat(kLn2Tail), hn::NegMulAdd(twos, splat(kLn2Head), x));
+    power = hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(kInts, shifted)));
+  }
+  DUNNOCK_INLINE F quotient() const {
+    return polynomial(rest, 0.999999702F, 0.499991506F, 0.166676372F, 0.0418979637F, 0.00829030853F);
+  }
+  DUNNOCK_INLINE F fraction() const { return hn::MulAdd(rest, quotient(), splat(1.0F)); }
+  DUNNOCK_INLINE F value() const { return power * fraction(); }
+};
 
 /// For x that is not positive. It gives exactly zero below -87.7.
-DUNNOCK_INLINE F exp_negative(F x) { return exp_unchecked(bound(x, splat(-88.0F), splat(0.0F))); }
+DUNNOCK_INLINE F exp_negative(F x) { return Exponential(bound(x, splat(-88.0F), splat(0.0F)), 0).value(); }
 
 DUNNOCK_INLINE F exp(F x) {
   const F limited = bound(x, splat(-87.4F), splat(89.0F));
-  const F half = exp_unchecked<1>(limited);
+  const F half = Exponential(limited, 1).value();
   return half + half;
 }
 
+/// x = 2^twos * fraction, with the fraction in [sqrt(1/2), sqrt(2)).
+struct Split {
+  F twos, fraction;
+
+  explicit DUNNOCK_INLINE Split(F x) {
+    const I bits = hn::BitCast(kInts, x);
+    const I exponent = hn::ShiftRight<23>(bits - splat(0x3F3504F3));
+    twos = hn::ConvertTo(kFloats, exponent);
+    fraction = hn::BitCast(kFloats, bits - hn::ShiftLeft<23>(exponent));
+  }
+};
+
 DUNNOCK_INLINE F log(F x) {
-  // x = 2^twos * fraction, with the fraction in [sqrt(1/2), sqrt(2)); and log(fraction) = 2 atanh(s).
-  const I bits = hn::BitCast(kInts, x);
-  const I twos = hn::ShiftRight<23>(bits - splat(0x3F3504F3));
-  const F fraction = hn::BitCast(kFloats, bits - hn::ShiftLeft<23>(twos));
-  const F s = (fraction - splat(1.0F)) / (fraction + splat(1.0F));
-  const F count = hn::ConvertTo(kFloats, twos);
-  const F small =
-      hn::MulAdd(s, polynomial(s * s, 2.0F, 2.0F / 3, 2.0F / 5, 2.0F / 7, 2.0F / 9), count * splat(kLn2Tail));
+  const Split split(x);
+  const F t = split.fraction - splat(1.0F);
+  const F quotient = polynomial(t, 1.0F, -0.499999911F, 0.333339512F, -0.250017554F, 0.199620694F, -0.165704936F,
+                                0.149179965F, -0.143076465F, 0.0873493403F);
+  const F finite = hn::MulAdd(t, quotient, split.twos * splat(kLn2Head + kLn2Tail));
   const F infinity = splat(__builtin_inff());
-  const F finite = hn::IfThenElse(x == infinity, x, hn::MulAdd(count, splat(kLn2Head), small));
   const F zero = hn::Zero(kFloats);
-  return hn::IfThenElse(x > zero, finite, hn::IfThenElse(x == zero, hn::Neg(infinity), splat(__builtin_nanf(""))));
+  return hn::IfThenElse(x > zero, hn::IfThenElse(x == infinity, x, finite),
+                        hn::IfThenElse(x == zero, hn::Neg(infinity), splat(__builtin_nanf(""))));
+}
+
+/// log(1 + x) for x within [0, 1].
+DUNNOCK_INLINE F log1p_unit(F x) {
+  return x * polynomial(x, 1.0F, 1.06813252F, 0.239239544F, 0.00344857946F) /
+         polynomial(x, 1.0F, 1.5681324F, 0.689974904F, 0.0757021457F);
 }
 
 /// numerator / (1 + exp(-x)).
 DUNNOCK_INLINE F times_sigmoid(F numerator, F x) {
   // At the upper bound the exponential is infinite, so the result is exactly zero.
-  return numerator / (splat(1.0F) + exp_unchecked(bound(hn::Neg(x), splat(-87.0F), splat(88.7F))));
+  const Exponential e(bound(hn::Neg(x), splat(-87.0F), splat(88.7F)), 0);
+  return numerator / hn::MulAdd(e.power, e.fraction(), splat(1.0F));
 }
 
 DUNNOCK_INLINE F sigmoid(F x) { return times_sigmoid(splat(1.0F), x); }
@@ -68,46 +93,50 @@ DUNNOCK_INLINE F silu(F x) { return times_sigmoid(x, x); }
 DUNNOCK_INLINE F unit_line(F x, F slope, F offset) { return bound(x * slope + offset, hn::Zero(kFloats), splat(1.0F)); }
 DUNNOCK_INLINE F hard_swish(F x) { return x * unit_line(x, splat(1.0F / 6), splat(0.5F)); }
 
+// At the bounds on x in these three, the fits are a little past 1, so the limits come out exactly.
+
 DUNNOCK_INLINE F tanh(F x) {
-  const F size = hn::Abs(x);
-  const F e = exp_negative(size * splat(-2.0F));
-  const F series = size * polynomial(x * x, 1.0F, -1.0F / 3, 2.0F / 15, -17.0F / 315, 62.0F / 2835);
-  return hn::CopySignToAbs(hn::IfThenElse(size < splat(0.25F), series, (splat(1.0F) - e) / (splat(1.0F) + e)), x);
+  const F u = bound(x, splat(-9.5F), splat(9.5F));
+  const F t = u * u;
+  const F quotient = u * polynomial(t, 1.0F, 0.13403216F, 0.00352193904F, 2.10437665e-05F, 1.39620893e-08F) /
+                     polynomial(t, 1.0F, 0.467365414F, 0.025977226F, 0.00033287573F, 8.02389764e-07F);
+  return bound(quotient, splat(-1.0F), splat(1.0F));
 }
 
-/// erfc(x) for x that is not negative, to 1.5e-7 absolutely: formula 7.1.26 of Abramowitz and Stegun.
-DUNNOCK_INLINE F erfc_positive(F x) {
-  const F t = splat(1.0F) / hn::MulAdd(x, splat(0.3275911F), splat(1.0F));
-  return t * polynomial(t, 0.254829592F, -0.284496736F, 1.421413741F, -1.453152027F, 1.061405429F) *
-         exp_negative(hn::Neg(x * x));
+/// erf(x), or with `kNormal`, erf(x / sqrt(2)) / 2.
+template <bool kNormal>
+DUNNOCK_INLINE F error_function(F x) {
+  constexpr float kUnit = kNormal ? 0.70710678F : 1;
+  constexpr float kTop = kNormal ? 0.5F : 1;
+  constexpr float kA = kTop * kUnit;
+  constexpr float kT = kNormal ? 0.5F : 1;  // the square of the unit
+  constexpr float kT2 = kT * kT;
+  const F u = bound(x, splat(-4.25F / kUnit), splat(4.25F / kUnit));
+  const F t = u * u;
+  const F above =
+      polynomial(t, 1.12837911F * kA, 0.190407008F * kA * kT, 0.0527487993F * kA * kT2, 0.00376564171F * kA * kT2 * kT,
+                 0.000284883572F * kA * kT2 * kT2, 2.05008678e-06F * kA * kT2 * kT2 * kT);
+  const F below = polynomial(t, 1.0F, 0.502076566F * kT, 0.114109337F * kT2, 0.014969266F * kT2 * kT,
+                             0.00116254203F * kT2 * kT2, 3.80917554e-05F * kT2 * kT2 * kT);
+  return bound(u * above / below, splat(-kTop), splat(kTop));
 }
 
-DUNNOCK_INLINE F erf(F x) {
-  const F size = hn::Abs(x);
-  const F series =
-      size * splat(1.1283791671F) * polynomial(x * x, 1.0F, -1.0F / 3, 1.0F / 10, -1.0F / 42, 1.0F / 216, -1.0F / 1320);
-  return hn::CopySignToAbs(hn::IfThenElse(size < splat(0.5F), series, splat(1.0F) - erfc_positive(size)), x);
-}
+DUNNOCK_INLINE F erf(F x) { return error_function<false>(x); }
 
-DUNNOCK_INLINE F gelu(F x) {
-  const F tail = splat(0.5F) * erfc_positive(hn::Abs(x) * splat(0.70710678F));
-  return x * hn::IfThenElse(x < hn::Zero(kFloats), tail, splat(1.0F) - tail);
-}
+/// Far below zero its error is not relative, but about 2e-7 of x.
+DUNNOCK_INLINE F gelu(F x) { return x * (error_function<true>(x) + splat(0.5F)); }
 
 DUNNOCK_INLINE F gelu_tanh(F x) {
   return times_sigmoid(x, x * polynomial(x * x, 1.5957691216F, 1.5957691216F * 0.044715F));
 }
 
-DUNNOCK_INLINE F softplus(F x) {
-  const F e = exp_negative(hn::Neg(hn::Abs(x)));
-  const F series = e * polynomial(e, 1.0F, -1.0F / 2, 1.0F / 3, -1.0F / 4, 1.0F / 5);
-  return hn::ZeroIfNegative(x) + hn::IfThenElse(e < splat(0.05F), series, log(splat(1.0F) + e));
-}
+DUNNOCK_INLINE F softplus(F x) { return hn::ZeroIfNegative(x) + log1p_unit(exp_negative(hn::Neg(hn::Abs(x)))); }
 
+/// exp(x) - 1 keeps its accuracy near zero, where the power of two is 1.
 DUNNOCK_INLINE F elu(F x, F scale) {
-  const F series = x * polynomial(x, 1.0F, 1.0F / 2, 1.0F / 6, 1.0F / 24, 1.0F / 120);
-  const F below = hn::IfThenElse(x > splat(-0.125F), series, exp_negative(x) - splat(1.0F));
-  return hn::IfThenElse(x > hn::Zero(kFloats), x, scale * below);
+  const Exponential e(bound(x, splat(-20.0F), splat(0.0F)), 0);
+  return hn::IfThenElse(x > hn::Zero(kFloats), x,
+                        scale * hn::MulAdd(e.power * e.rest, e.quotient(), e.power - splat(1.0F)));
 }
 
 }  // namespace

@@ -144,7 +144,12 @@ Values hard_sigmoid(const Call& c) {
   return {unary(Fn::hard_sigmoid, c.in(0), c.real("alpha", 0.2F), c.real("beta", 0.5F))};
 }
 Values thresholded(const Call& c) { return {thresholded_relu(c.in(0), c.real("alpha", 1))}; }
-Values mish(const Call& c) { return {c.in(0) * unary(Fn::tanh, unary(Fn::softplus, c.in(0)))}; }
+Values mish(const Call& c) {
+  // tanh(softplus(x)) with one exponential. It is 1 long before the bound.
+  const Value e = unary(Fn::exp, ops::clamp(c.in(0), -ops::kInfinity, 20));
+  const Value n = e * (e + 2);
+  return {c.in(0) * (n / (n + 2))};
+}
 Values reciprocal(const Call& c) { return {1.0 / c.in(0)}; }
 Values bitwise_not(const Call& c) { return {-c.in(0) - 1}; }
 Values is_nan(const Call& c) { return {binary(Fn::not_equal, c.in(0), c.in(0))}; }
