@@ -13,6 +13,8 @@ namespace {
 
 // The numerical contract's bounds.
 constexpr double kFloat32Error = 1e-4, kFloat16Error = 1e-2, kQuantizedSteps = 2;
+/// Quantizing the activations costs each operator about a hundredth, and that adds up through a model.
+constexpr double kDynamicRangeError = 0.1;
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 /// How far one tensor is from the reference's.
@@ -92,8 +94,11 @@ class Checker {
     Session session(options_.model, tested);
     const std::vector<Tensor> actual = session.run(inputs_);
     const std::vector<Tensor> expected = Session(options_.model, plain).run(inputs_);
-    const double tolerance =
-        options_.tolerance.value_or(tested.precision == Precision::fp16 ? kFloat16Error : kFloat32Error);
+    const bool quantizes = std::ranges::any_of(session.plan().steps,
+                                               [](const StepInfo& step) { return step.kernel.starts_with("dynamic"); });
+    const double tolerance = options_.tolerance.value_or(quantizes                             ? kDynamicRangeError
+                                                         : tested.precision == Precision::fp16 ? kFloat16Error
+                                                                                               : kFloat32Error);
     std::vector<Distance> distances;
     for (size_t i = 0; i < actual.size(); ++i)
       distances.push_back(measure(session.outputs()[i], actual[i], expected[i], tolerance));

@@ -72,6 +72,12 @@ def test_check_passes_a_sound_backend(cli, demo):
     assert cli.json("check", demo[0])["agrees"] is True
 
 
+def test_check_allows_for_activations_that_are_quantized_on_the_way(cli, data):
+    path = data / "models" / "mlperf_kws_dscnn_dynrange.tflite"
+    assert cli.json("check", path)["agrees"] is True
+    assert cli.json("check", path, "--tolerance", "1e-6", status=1)["first_divergence"]["type"] == "CONV_2D"
+
+
 def test_check_names_the_first_operator_that_diverges(cli):
     # With no tolerance, the rounding of a long float sum counts as a divergence.
     text = """<ir_version: 8, opset_import: ["" : 17]>
