@@ -64,7 +64,6 @@ def main() -> int:
         folder.mkdir(parents=True, exist_ok=True)
     engines = ["dunnock", *args.peers]
     machine = Machine(method.cache)
-    description = machine.describe(engines)
 
     rows: list[Row] = []
     skipped = {}
@@ -79,7 +78,7 @@ def main() -> int:
             continue
         for threads in args.threads:
             row = contest.hold(engines, threads)
-            row.limit_seconds = machine.limit_seconds(row.macs, path.stat().st_size, threads, quantized=case.quantized)
+            row.limit_seconds = machine.limit_seconds(row.work, path.stat().st_size, threads)
             rows.append(row)
             ratio = report.LATENCY.ratio(row)
             outcome = f"ratio {ratio:.2f}" if ratio else f"no ratio, Dunnock {row.engines['dunnock'].status}"
@@ -87,6 +86,7 @@ def main() -> int:
     if not rows:
         return 1
 
+    description = machine.describe(engines)
     results = {
         "machine": description,
         "summary": report.summary(rows),

@@ -4,7 +4,7 @@ import os
 import platform
 import re
 import subprocess
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,15 @@ from typing import Any
 from bench.engines import ENGINES
 
 _SOURCE = Path(__file__).with_name("limits.cpp")
+
+
+@dataclass
+class Work:
+    """What a model's convolutions and matrix products do, counted as plain ones."""
+
+    float_macs: int = 0
+    integer_macs: int = 0
+    bytes: int = 0
 
 
 class Machine:
@@ -25,10 +34,14 @@ class Machine:
     def _rates(self, size: int) -> list[float]:
         return [float(word) for word in subprocess.check_output([self._probe, str(size)]).split()]
 
-    def limit_seconds(self, macs: int, weight_bytes: int, threads: int, *, quantized: bool) -> float:
+    def limit_seconds(self, work: Work, file_bytes: int, threads: int) -> float:
         """The longer of doing the arithmetic at the peak and reading the weights once, if threads scale perfectly."""
-        arithmetic = macs / (self._int8_peak if quantized else self._float_peak)
-        return max(arithmetic, weight_bytes / self._rates(weight_bytes)[2]) / threads
+        weight_bytes = min(file_bytes, work.bytes)
+        floats, integers, reading = self._rates(weight_bytes)
+        # The clock varies, so the peak is the most that has been seen.
+        self._float_peak, self._int8_peak = max(self._float_peak, floats), max(self._int8_peak, integers)
+        arithmetic = work.float_macs / self._float_peak + work.integer_macs / self._int8_peak
+        return max(arithmetic, weight_bytes / reading) / threads
 
     def describe(self, engines: list[str]) -> dict[str, Any]:
         import dunnock  # noqa: PLC0415  # the peers' processes import this module too, and should not load it

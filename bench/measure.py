@@ -15,6 +15,7 @@ from pathlib import Path
 import numpy as np
 
 from bench.engines import ENGINES, Array, Dunnock, Feeds, Model
+from bench.machine import Work
 from bench.oracle import Consultation, Oracle, make_inputs
 from bench.process import Remote, RemoteError
 from bench.suite import Case
@@ -58,7 +59,7 @@ class Row:
     group: str
     threads: int
     engines: dict[str, Result]
-    macs: int = 0
+    work: Work = field(default_factory=Work)
     limit_seconds: float | None = None
     """The least time that this machine's arithmetic or memory allows."""
 
@@ -115,9 +116,11 @@ class Trial:
         self.settle()
         return results
 
-    def macs(self) -> int:
+    def work(self) -> Work:
         assert isinstance(self._engine, Dunnock)
-        return sum(step["macs"] for step in self._engine.session.plan()["steps"])
+        products = [step for step in self._engine.session.plan()["steps"] if step["macs"]]
+        floats = sum(step["macs"] for step in products if "f32" in step["kernel"])
+        return Work(floats, sum(step["macs"] for step in products) - floats, sum(step["bytes"] for step in products))
 
     def work_in_place(self) -> None:
         """From now on, Dunnock reads and writes arrays that start on cache lines, as a peer's own tensors do."""
@@ -197,7 +200,7 @@ class Contest:
                 except RemoteError as error:
                     row.engines[name] = Result("failed", str(error))
             if "dunnock" in running:
-                row.macs = running["dunnock"].call("macs")
+                row.work = running["dunnock"].call("work")
             for shift in range(self._method.rounds):
                 order = list(running)
                 for name in order[shift % len(names) :] + order[: shift % len(names)]:

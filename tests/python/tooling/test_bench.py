@@ -57,7 +57,7 @@ def test_a_contest_checks_and_times_each_engine(root, tmp_path):
         "dunnock": ("ok", 2),
         "litert": ("ok", 2),
     }
-    assert row.macs > 0
+    assert row.work.float_macs + row.work.integer_macs > 0
     assert report.LATENCY.ratio(row) > 0
 
 
