@@ -78,6 +78,11 @@ bool store_shape(std::string_view word, std::map<std::string, Shape>& shapes) {
   return true;
 }
 
+void add_library_option(CLI::App& app, SessionOptions& session) {
+  app.add_option("--opencl-library", session.opencl_library, "The OpenCL library to load, such as a libmali.so")
+      ->type_name("FILE");
+}
+
 void add_session_options(CLI::App& app, SessionOptions& session) {
   app.option_defaults()->group("Session");
   app.add_option("--backend", session.backends, "Backends in order of preference (default: cpu)")
@@ -110,6 +115,13 @@ void add_session_options(CLI::App& app, SessionOptions& session) {
       ->transform(CLI::AsSizeValue(false).description(""))
       ->type_name("SIZE");
   add_number(app, "--max-seconds", limits.seconds, 0.0, "The most time for loading, and for each run (default: none)");
+
+  app.option_defaults()->group("OpenCL");
+  app.add_option("--device", session.device, "The device, by its index or a part of its name (default: the first GPU)")
+      ->type_name("NAME");
+  add_library_option(app, session);
+  app.add_option("--cache-dir", session.cache_dir, "Where programs and tuning are kept (default: ~/.cache/dunnock)")
+      ->type_name("DIR");
 }
 
 void add_input_options(CLI::App& app, Options& options) {
@@ -200,7 +212,11 @@ void add_commands(CLI::App& app, Options& options) {
   add_number(checker, "--tolerance", options.tolerance, 0.0,
              "The relative L2 error allowed in floats (default: 1e-4; fp16: 1e-2)");
 
-  add_command(app, "devices", "List what can run models, and why anything else cannot", options, list_devices);
+  on_model("tune", "Find the quickest OpenCL kernels for a model on this device, and keep them for later runs", tune);
+
+  add_library_option(
+      add_command(app, "devices", "List what can run models, and why anything else cannot", options, list_devices),
+      options.session);
 }
 
 /// The first word that was not understood, and what it may have been meant as.

@@ -8,11 +8,12 @@ add_subdirectory(kernels)
 add_subdirectory(backend)
 add_subdirectory(backends/reference)
 add_subdirectory(backends/cpu)
+add_subdirectory(backends/opencl)
 add_subdirectory(backends/plugin)
 add_subdirectory(runtime)
 add_subdirectory(api)
 
 # These only run while a model is loaded and planned, when every page of code that they touch costs a fault and memory.
-foreach(layer ops rewrite backend plugin reference cpu import_onnx import_tflite)
+foreach(layer ops rewrite backend plugin reference cpu opencl import_onnx import_tflite)
   target_compile_options(dunnock_${layer} PRIVATE $<$<CONFIG:Release>:-Os>)
 endforeach()

@@ -43,3 +43,14 @@ endif()
 if(DUNNOCK_BUILD_FUZZERS)
   add_subdirectory(fuzz)
 endif()
+
+# These need an OpenCL device, which a cross build has none of.
+if(NOT CMAKE_CROSSCOMPILING)
+  dunnock_test(test_opencl LABEL opencl USES test_support dunnock_opencl SOURCES
+    backends/opencl/operators_test.cpp backends/opencl/setups.cpp backends/opencl/variants_test.cpp)
+  target_compile_definitions(test_opencl PRIVATE DUNNOCK_TEST_CACHE="${CMAKE_CURRENT_BINARY_DIR}/opencl-cache")
+  find_library(DUNNOCK_OPENCL_LOADER OpenCL REQUIRED)
+  add_library(mali MODULE support/mock_mali.cpp)
+  target_link_libraries(mali PRIVATE -Wl,--no-as-needed ${DUNNOCK_OPENCL_LOADER} ${CMAKE_DL_LIBS})
+  set_target_properties(mali PROPERTIES LIBRARY_OUTPUT_DIRECTORY mock CXX_VISIBILITY_PRESET default)
+endif()

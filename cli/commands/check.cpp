@@ -7,6 +7,7 @@
 #include "commands/commands.hpp"
 #include "inputs.hpp"
 #include "json.hpp"
+#include "watched_session.hpp"
 
 namespace dunnock::cli {
 namespace {
@@ -77,7 +78,7 @@ struct Divergence {
 class Checker {
  public:
   explicit Checker(const Options& options) : options_(options) {
-    const Session session(options.model, options.session);
+    const WatchedSession session(options.model, options.session);
     operators_ = session.info().operators;
     inputs_ = load_inputs(session, options, Missing::invent);
   }

@@ -6,6 +6,7 @@
 #include "files.hpp"
 #include "inputs.hpp"
 #include "terminal.hpp"
+#include "watched_session.hpp"
 
 namespace dunnock::cli {
 namespace {
@@ -58,6 +59,7 @@ void show_plan(const PlanInfo& plan) {
     const StepInfo& step = plan.steps[i];
     std::vector<std::string> notes;
     if (!step.reason.empty()) notes.push_back(step.reason);
+    if (step.chain >= 0) notes.push_back(text("chain {}", step.chain));
     if (step.band_group >= 0) notes.push_back(text("row bands {}", step.band_group));
     if (!step.aliases.empty()) notes.push_back("free: " + join(step.aliases));
     table.add({std::to_string(i), step.backend, step.kind, step.kernel, step.output, show_sources(step), join(notes)});
@@ -72,7 +74,7 @@ void show_plan(const PlanInfo& plan) {
 }  // namespace
 
 void inspect(const Options& options) {
-  Session session(options.model, options.session);
+  WatchedSession session(options.model, options.session);
   PlanInfo plan;
   if (options.plan || !options.dot.empty()) {
     // Files decide the shapes and branches that the plan is for.
@@ -92,10 +94,10 @@ void inspect(const Options& options) {
 
 void list_devices(const Options& options) {
   if (options.json) {
-    print_json(to_json(devices()));
+    print_json(to_json(devices(options.session)));
     return;
   }
-  for (const DeviceInfo& device : devices()) {
+  for (const DeviceInfo& device : devices(options.session)) {
     print(
         text("{}: {}{}", device.backend, device.name, device.available ? "" : " (unavailable: " + device.reason + ")"));
     Table details("ll");

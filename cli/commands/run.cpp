@@ -9,6 +9,7 @@
 #include "formats/npy.hpp"
 #include "inputs.hpp"
 #include "json.hpp"
+#include "watched_session.hpp"
 
 namespace dunnock::cli {
 namespace {
@@ -150,7 +151,7 @@ Json describe(const Result& result) {
 }  // namespace
 
 void run(const Options& options) {
-  Session session(options.model, options.session);
+  WatchedSession session(options.model, options.session);
   const std::vector<Tensor> outputs = session.run(load_inputs(session, options, Missing::refuse));
 
   std::vector<Result> results;

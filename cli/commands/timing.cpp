@@ -1,4 +1,4 @@
-// dunnock bench and dunnock profile
+// dunnock bench, dunnock profile and dunnock tune
 #include <algorithm>
 #include <chrono>
 #include <cmath>
@@ -10,6 +10,7 @@
 #include "files.hpp"
 #include "inputs.hpp"
 #include "json.hpp"
+#include "watched_session.hpp"
 
 namespace dunnock::cli {
 namespace {
@@ -107,7 +108,7 @@ void show_profile(const PlanInfo& plan, size_t runs) {
 
 void bench(const Options& options) {
   const Stopwatch loading;
-  Session session(options.model, options.session);
+  WatchedSession session(options.model, options.session);
   const double load = loading.seconds();
   const std::vector<Tensor> inputs = load_inputs(session, options, Missing::invent);
   const auto timed_run = [&] {
@@ -150,7 +151,7 @@ void bench(const Options& options) {
 }
 
 void profile(const Options& options) {
-  Session session(options.model, options.session);
+  WatchedSession session(options.model, options.session);
   const std::vector<Tensor> inputs = load_inputs(session, options, Missing::invent);
   PlanInfo plan = session.profile(inputs);
   std::vector<std::vector<double>> samples;
@@ -170,6 +171,40 @@ void profile(const Options& options) {
   } else {
     show_profile(plan, runs);
   }
+}
+
+void tune(const Options& options) {
+  SessionOptions settings = options.session;
+  if (settings.backends == SessionOptions().backends) settings.backends = {"opencl", "cpu"};
+  const auto latency = [&] {
+    constexpr double kSeconds = 0.5;
+    WatchedSession session(options.model, settings);
+    const std::vector<Tensor> inputs = load_inputs(session, options, Missing::invent);
+    session.run(inputs);
+    const std::vector<StepInfo> steps = session.plan().steps;
+    if (std::ranges::count(steps, "opencl", &StepInfo::backend) == 0)
+      refuse("no step runs on OpenCL, so there is nothing to tune");
+    std::vector<double> samples;
+    repeat({}, kSeconds, [&] {
+      const Stopwatch watch;
+      session.run(inputs);
+      samples.push_back(watch.seconds());
+    });
+    return percentile(samples, 50);
+  };
+  const double before = latency();
+  size_t kernels = 0;
+  settings.tuning = [&](size_t done, size_t total) {
+    show_progress("tuning", done, total);
+    if (done == total) kernels += total;
+  };
+  const double after = latency();
+  if (options.json) return print_document({{"kernels", kernels}, {"before_seconds", before}, {"after_seconds", after}});
+  Table table("lr");
+  table.add({"kernels tuned", std::to_string(kernels)});
+  table.add({"latency before", show_seconds(before)});
+  table.add({"latency after", show_seconds(after)});
+  table.print();
 }
 
 }  // namespace dunnock::cli

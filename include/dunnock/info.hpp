@@ -50,13 +50,14 @@ struct StepInfo {
   std::vector<size_t> after;         ///< The steps whose results it reads.
   std::vector<std::string> aliases;  ///< Movements that cost nothing, because it reads or writes through them.
   int64_t band_group = -1;           ///< Steps that share a number here run interleaved, a few rows at a time.
+  int64_t chain = -1;                ///< Steps that share a number here run in one launch on a GPU.
   int64_t macs = 0;                  ///< Multiply-accumulates.
   int64_t bytes = 0;                 ///< Bytes read and written, weights included.
   double seconds = 0;                ///< Only from `profile`: its time in that run.
 };
 
 struct PlanInfo {
-  size_t arena_bytes = 0;  ///< Working memory for one run, scratch included.
+  size_t arena_bytes = 0;  ///< Working memory for one run, scratch and that on a device included.
   int threads = 1;         ///< How many threads the plan uses.
   std::vector<StepInfo> steps;
 };

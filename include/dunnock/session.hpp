@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <memory>
 #include <span>
@@ -23,6 +24,9 @@ enum class Precision : uint8_t { fp32, fp16 };
 /// One of the model's tensors, by name or by its index in the file.
 using TensorRef = std::variant<std::string, int64_t>;
 
+/// Is told how many parts of some long work are done, and how many there are.
+using Progress = std::function<void(size_t done, size_t total)>;
+
 struct SessionOptions {
   /// Each operator runs on the first of these that supports it, and failing those on "reference".
   std::vector<std::string> backends{"cpu"};
@@ -43,7 +47,19 @@ struct SessionOptions {
   Limits limits{};
   /// It is asked while the model loads, and in every run, so several threads may ask it at once.
   Cancelled cancelled{};
+
+  /// The OpenCL device, by its index or a part of its name. By default it is the first, which is a GPU if any is.
+  std::string device{};
+  /// The OpenCL library to load, in place of the system's loader and Mali's libraries.
+  std::string opencl_library{};
+  /// Where OpenCL programs and the results of tuning are kept. By default it is dunnock in the user's cache folder.
+  std::string cache_dir{};
+  /// If this is set, planning times the ways to run each OpenCL kernel, and keeps the best for later sessions too.
+  Progress tuning{};
 };
+
+/// As `devices()`, with the OpenCL library that the options name.
+DUNNOCK_API std::vector<DeviceInfo> devices(const SessionOptions& options);
 
 /// Runs a model, and holds the state that a streaming model carries from one run to the next.
 ///
@@ -118,6 +134,9 @@ class DUNNOCK_API Session : public Stream {
 
   /// What the latest run did. Before any run, what a run on zeros at the declared shapes would do.
   PlanInfo plan() const;
+
+  /// What has not gone as the options asked, so far: a backend that is absent or failed, or a GPU that is not one.
+  std::vector<std::string> warnings() const;
 
   const std::map<std::string, std::string>& metadata() const { return info().metadata; }
   const std::vector<std::string>& labels() const { return info().labels; }

@@ -200,7 +200,10 @@ void bind_session(nb::module_& module) {
       .def_rw("any_shapes", &SessionOptions::any_shapes)
       .def_rw("outputs", &SessionOptions::outputs)
       .def_rw("signature", &SessionOptions::signature)
-      .def_rw("max_rewrites", &SessionOptions::max_rewrites);
+      .def_rw("max_rewrites", &SessionOptions::max_rewrites)
+      .def_rw("device", &SessionOptions::device)
+      .def_rw("opencl_library", &SessionOptions::opencl_library)
+      .def_rw("cache_dir", &SessionOptions::cache_dir);
 
   const auto released = nb::call_guard<nb::gil_scoped_release>();
   nb::class_<Runner>(module, "Runner")
@@ -219,6 +222,12 @@ void bind_session(nb::module_& module) {
           [](const Runner& self, const std::vector<Shape>& shapes) { return self.session().prepare(shapes); }, released)
       .def("_self_contained", [](const Runner& self) { return self.session().self_contained(); })
       .def("_profile_json", &Runner::profile, "inputs"_a.none())
+      .def("_warnings",
+           [](const Runner& self) {
+             nb::list out;
+             for (const std::string& warning : self.session().warnings()) out.append(to_str(warning));
+             return out;
+           })
       .def("_info_json", [](const Runner& self) { return to_json(self.session().info()); })
       .def(
           "_plan_json", [](const Runner& self) { return to_json(self.session().plan()); }, released)

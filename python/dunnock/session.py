@@ -5,6 +5,7 @@ import os
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any, Literal, cast
+from warnings import warn
 
 from numpy.typing import ArrayLike, NDArray
 
@@ -22,6 +23,9 @@ _OPTION_FORMS = {
     "outputs": "a list of names or indices",
     "signature": "a name",
     "max_rewrites": "an integer",
+    "device": "an index or a part of a name",
+    "opencl_library": "a path",
+    "cache_dir": "a path",
 }
 _LIMITS = ("rank", "operators", "nesting", "memory", "seconds")
 
@@ -128,6 +132,9 @@ class Session(Stream):
         signature: The entry point, for a model that has several.
         max_rewrites: Stops optimizing after this many rewrites, to bisect a wrong result.
         limits: Any of "rank", "operators", "nesting", "memory" (in bytes) and "seconds", to change from its default.
+        device: The OpenCL device, by its index or a part of its name. By default, the first GPU.
+        opencl_library: The OpenCL library to load, in place of the system's loader and Mali's libraries.
+        cache_dir: Where OpenCL programs and the results of tuning are kept. By default, in the user's cache folder.
     """
 
     def __init__(
@@ -143,6 +150,9 @@ class Session(Stream):
         signature: str | None = None,
         max_rewrites: int | None = None,
         limits: Mapping[str, float] | None = None,
+        device: str | int | None = None,
+        opencl_library: str | os.PathLike[str] | None = None,
+        cache_dir: str | os.PathLike[str] | None = None,
     ) -> None:
         options = _options(
             backends=[name.strip() for name in backends.split(",")] if isinstance(backends, str) else backends,
@@ -153,6 +163,9 @@ class Session(Stream):
             outputs=outputs,
             signature=signature,
             max_rewrites=max_rewrites,
+            device=str(device) if isinstance(device, int) else device,
+            opencl_library=os.fspath(opencl_library) if isinstance(opencl_library, os.PathLike) else opencl_library,
+            cache_dir=os.fspath(cache_dir) if isinstance(cache_dir, os.PathLike) else cache_dir,
         )
         _set_limits(options.limits, limits or {})
         self._load(model, options)
@@ -161,6 +174,13 @@ class Session(Stream):
         self._model = model._core if isinstance(model, Builder) else open_model(model)
         self._options = options
         _core.Runner.__init__(self, self._model, options)
+        for warning in self.warnings:
+            warn(warning, RuntimeWarning, stacklevel=3)
+
+    @property
+    def warnings(self) -> list[str]:
+        """What has not gone as the options asked, so far. Those from loading are also raised as RuntimeWarnings."""
+        return self._warnings()
 
     def __reduce__(self) -> tuple[Any, ...]:
         if not isinstance(self._model, _core.ModelFile):

@@ -1,5 +1,5 @@
 dunnock_layer(api
-  USES runtime reference cpu plugin import_onnx import_tflite
+  USES runtime reference cpu opencl plugin import_onnx import_tflite
   SOURCES
     backends.cpp builder.cpp builder_recording.cpp builder_spatial.cpp c_api.cpp conversion.cpp extend.cpp
     formats.cpp gemm.cpp plugins.cpp

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "backends/cpu/cpu.hpp"
+#include "backends/opencl/opencl.hpp"
 #include "backends/reference/reference.hpp"
 #include "dunnock/spelling.hpp"
 
@@ -13,12 +14,40 @@ namespace {
 struct Entry {
   std::string_view name;
   std::unique_ptr<backend::Backend> (*make)(const SessionOptions&);
-  DeviceInfo (*device)();
+  std::vector<DeviceInfo> (*devices)(const SessionOptions&);
 };
 
+template <DeviceInfo (*kDevice)()>
+std::vector<DeviceInfo> only(const SessionOptions& /*options*/) {
+  return {kDevice()};
+}
+
 constexpr std::array kBackends{
-    Entry{"cpu", cpu::make_backend, cpu::device},
-    Entry{"reference", reference::make_backend, reference::device},
+    Entry{"cpu", cpu::make_backend, only<cpu::device>},
+    Entry{"opencl", opencl::make_backend, opencl::devices},
+    Entry{"reference", reference::make_backend, only<reference::device>},
+};
+
+/// Keeps the place of a backend that could not be started, so that the plan says why it is not used.
+class Absent final : public backend::Backend {
+ public:
+  Absent(std::string name, std::string cause) : name_(std::move(name)), cause_(std::move(cause)) {}
+
+  std::string name() const override { return name_; }
+  std::optional<std::string> warning() const override {
+    return text("the backend {} was passed over: {}", name_, cause_);
+  }
+  std::optional<std::string> absence() const override { return cause_; }
+  std::optional<std::string> refusal(const ir::Graph& /*graph*/, const ir::Node& /*node*/) const override {
+    return cause_;
+  }
+  std::unique_ptr<backend::Program> compile(ir::Graph /*graph*/, const backend::Edges& /*edges*/,
+                                            backend::WeightStore& /*weights*/) const override {
+    throw RunError(cause_);
+  }
+
+ private:
+  std::string name_, cause_;
 };
 
 /// What Arm NN and ONE call them.
@@ -52,15 +81,22 @@ std::vector<std::unique_ptr<backend::Backend>> api::make_backends(const SessionO
   require<InputError>(!options.backends.empty(), "the list of backends is empty");
   require<InputError>(options.threads >= 0, "there cannot be {} threads", options.threads);
   std::vector<std::unique_ptr<backend::Backend>> backends;
-  for (const std::string& name : options.backends) backends.push_back(make_backend(name, options));
+  for (const std::string& name : options.backends) {
+    try {
+      backends.push_back(make_backend(name, options));
+    } catch (const RunError& error) {
+      const auto is_absent = [](const auto& earlier) { return earlier->absence().has_value(); };
+      if (&name == &options.backends.back() && std::ranges::all_of(backends, is_absent)) throw;
+      backends.push_back(std::make_unique<Absent>(name, error.what()));
+    }
+  }
   backends.push_back(reference::make_backend(options));
   return backends;
 }
 
-std::vector<DeviceInfo> devices() {
+std::vector<DeviceInfo> devices(const SessionOptions& options) {
   std::vector<DeviceInfo> found;
-  found.reserve(kBackends.size());
-  for (const Entry& entry : kBackends) found.push_back(entry.device());
+  for (const Entry& entry : kBackends) std::ranges::move(entry.devices(options), std::back_inserter(found));
   try {
     for (const plugin::Library& library : api::plugins()) found.push_back(plugin::device(library));
   } catch (const Error& error) {
@@ -68,6 +104,8 @@ std::vector<DeviceInfo> devices() {
   }
   return found;
 }
+
+std::vector<DeviceInfo> devices() { return devices({}); }
 
 std::string version() { return DUNNOCK_VERSION; }
 

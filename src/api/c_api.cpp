@@ -339,7 +339,9 @@ dunnock_status dunnock_session_plan_json(const dunnock_session* session, char** 
   return hand_over_json(json, [&] { return GIVEN(session)->session->plan(); });
 }
 
-dunnock_status dunnock_devices_json(char** json) { return hand_over_json(json, devices); }
+dunnock_status dunnock_devices_json(char** json) {
+  return hand_over_json(json, [] { return devices(); });
+}
 
 dunnock_status dunnock_load_plugin(const char* path) {
   return guarded([&] { load_plugin(GIVEN(path)); });

@@ -23,6 +23,7 @@ class Engine {
   const std::string& name() const { return name_; }
   const Model& model() const { return *environment_.model; }
   const std::shared_ptr<Allowance>& allowance() const { return allowance_; }
+  const runtime::Warnings& warnings() const { return environment_.warnings; }
   runtime::Executable& executable() { return executable_; }
 
   /// Throws unless input `index` takes such a tensor.

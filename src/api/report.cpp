@@ -46,6 +46,7 @@ Json describe(const StepInfo& step) {
            {"aliases", step.aliases}, {"macs", step.macs},     {"bytes", step.bytes}};
   if (!step.reason.empty()) out["reason"] = step.reason;
   if (step.band_group >= 0) out["band_group"] = step.band_group;
+  if (step.chain >= 0) out["chain"] = step.chain;
   if (step.seconds > 0) out["seconds"] = step.seconds;
   return out;
 }

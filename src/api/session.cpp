@@ -68,6 +68,9 @@ Engine::Engine(std::shared_ptr<const Model> model, std::string name, const Sessi
       executable_(
           [this](ir::Graph& graph, std::span<const ir::Value> in) { return environment_.model->build(graph, in); },
           input_elements(info_), environment_) {
+  for (const auto& backend : environment_.backends) {
+    if (const std::optional<std::string> warning = backend->warning()) environment_.warnings.add(*warning);
+  }
   const std::optional<std::vector<ir::Type>> outputs =
       choose_shapes(options) ? executable_.prepare(usual_shapes_) : std::nullopt;
   for (const BlobPtr& blob : environment_.model->blobs()) blob->finish_loading();
@@ -170,6 +173,8 @@ std::optional<std::vector<Shape>> Session::prepare(const std::vector<Shape>& inp
 }
 
 bool Session::self_contained() const { return impl().engine->model().blobs().size() <= 1; }
+
+std::vector<std::string> Session::warnings() const { return impl().engine->warnings().list(); }
 
 PlanInfo Session::plan() const {
   api::Engine& engine = *impl().engine;

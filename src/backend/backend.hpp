@@ -39,6 +39,8 @@ class Program {
   virtual ~Program() = default;
 
   virtual size_t arena_bytes() const = 0;
+  /// Working memory that it has on a device, beside the arena.
+  virtual size_t device_bytes() const { return 0; }
   virtual int threads() const { return 1; }
   virtual std::vector<Step> steps() const = 0;
 
@@ -53,10 +55,16 @@ class Backend {
   virtual ~Backend() = default;
 
   virtual std::string name() const = 0;
+  /// What the user should know, if it is not what they are likely to have meant.
+  virtual std::optional<std::string> warning() const { return {}; }
+  /// Why it cannot run anything, if it is only there to stand for one that was asked for.
+  virtual std::optional<std::string> absence() const { return {}; }
+  /// The time that running a program costs beyond its work, with so many bytes of inputs and outputs.
+  virtual double visit_seconds(size_t /*bytes*/) const { return 0; }
   /// Nothing if it can run the node, and otherwise the reason that it cannot.
   virtual std::optional<std::string> refusal(const ir::Graph& graph, const ir::Node& node) const = 0;
   /// The graph has only nodes that it did not refuse. The program must not point into any constant's data, which may
-  /// be a mapped file: it keeps its own copies through `weights`.
+  /// be a mapped file: it keeps its own copies through `weights`. A RunError means that its device failed.
   virtual std::unique_ptr<Program> compile(ir::Graph graph, const Edges& edges, WeightStore& weights) const = 0;
 };
 

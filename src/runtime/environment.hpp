@@ -1,12 +1,30 @@
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <vector>
 
 #include "backend/backend.hpp"
+#include "base/locks.hpp"
 #include "ir/model.hpp"
 
 namespace dunnock::runtime {
+
+class Warnings {
+ public:
+  void add(const std::string& warning) {
+    const std::lock_guard lock(mutex_);
+    if (std::ranges::find(list_, warning) == list_.end()) list_.push_back(warning);
+  }
+  std::vector<std::string> list() const {
+    const std::lock_guard lock(mutex_);
+    return list_;
+  }
+
+ private:
+  mutable Mutex mutex_;
+  std::vector<std::string> list_;
+};
 
 /// What all the plans of one session share.
 struct Environment {
@@ -15,6 +33,10 @@ struct Environment {
   std::vector<std::unique_ptr<backend::Backend>> backends;
   backend::WeightStore weights;
   int64_t max_rewrites = -1;
+  Warnings warnings{};
+
+  /// Whether the user named a backend after this one.
+  bool has_fallback(size_t backend) const { return backend + 2 < backends.size(); }
 };
 
 }  // namespace dunnock::runtime

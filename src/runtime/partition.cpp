@@ -1,6 +1,7 @@
 #include "runtime/partition.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include "ir/quantized.hpp"
 #include "ops/composite.hpp"
@@ -40,45 +41,130 @@ Value in_float32(const rewrite::Site& site) {
                  : Value();
 }
 
+class Partitioner {
+ public:
+  Partitioner(const ir::Graph& graph, const Environment& environment, const Failures& failures)
+      : graph_(graph), environment_(environment), failures_(failures), seats_(graph.nodes().size()) {}
+
+  std::vector<Part> run() {
+    for (size_t id = 0; id < seats_.size(); ++id) assign(id);
+    do group();
+    while (parts_.size() > 1 && drop_islands());
+    return std::move(parts_);
+  }
+
+ private:
+  struct Seat {
+    size_t backend = 0, part = 0;
+    std::string reason;
+  };
+
+  void pass_on(Seat& seat, const std::string& why) const {
+    seat.reason +=
+        text("{}{}: {}", seat.reason.empty() ? "" : "; ", environment_.backends[seat.backend++]->name(), why);
+  }
+
+  void assign(size_t id) {
+    Seat& seat = seats_[id];
+    const auto refusal = [&] {
+      return failures_.at(seat.backend) ? failures_[seat.backend]
+                                        : environment_.backends[seat.backend]->refusal(graph_, graph_.nodes()[id]);
+    };
+    while (const std::optional<std::string> why = refusal()) pass_on(seat, *why);
+  }
+
+  /// Each node joins the earliest part that it can, which makes for the fewest changes of backend.
+  void group() {
+    parts_.clear();
+    for (size_t id = 0; id < seats_.size(); ++id) {
+      const ir::Node& node = graph_.nodes()[id];
+      Seat& seat = seats_[id];
+      seat.part = 0;
+      for (const ValueId input : node.inputs) {
+        if (graph_.producer(input) != ir::kNone) seat.part = std::max(seat.part, seats_[graph_.producer(input)].part);
+      }
+      while (seat.part < parts_.size() && parts_[seat.part].backend != seat.backend) ++seat.part;
+      if (seat.part == parts_.size()) parts_.push_back({seat.backend});
+      if (seat.backend > 0)
+        parts_[seat.part].reasons.emplace_back(node.sources.empty() ? ir::kNone : node.sources[0], seat.reason);
+    }
+    if (parts_.empty()) parts_.push_back({first_working(failures_)});
+    connect();
+  }
+
+  void connect() {
+    std::set<std::pair<size_t, ValueId>> taken;
+    std::vector<bool> given(graph_.value_count());
+    const auto read = [&](size_t here, ValueId value) {
+      const ir::NodeId producer = graph_.producer(value);
+      const bool computed = producer != ir::kNone;
+      if (graph_.constant(value) || (computed && seats_[producer].part == here) || !taken.emplace(here, value).second)
+        return;
+      if (computed && !given[value]) parts_[seats_[producer].part].outputs.push_back(value);
+      given[value] = true;
+      parts_[here].inputs.push_back(value);
+    };
+    for (size_t id = 0; id < seats_.size(); ++id) {
+      for (const ValueId input : graph_.nodes()[id].inputs) read(seats_[id].part, input);
+    }
+    for (const ValueId output : graph_.outputs()) read(parts_.size() - 1, output);
+    parts_.back().outputs = graph_.outputs();
+  }
+
+  /// Returns whether there were any.
+  bool drop_islands() {
+    // About what two small cores do.
+    constexpr double kHostMacs = 20e9;
+    constexpr double kHostBytes = 10e9;
+    std::vector<double> gains;
+    for (const Part& part : parts_) {
+      size_t bytes = 0;
+      for (const auto* values : {&part.inputs, &part.outputs}) {
+        for (const ValueId value : *values) bytes += graph_.type(value).bytes();
+      }
+      gains.push_back(
+          environment_.has_fallback(part.backend) ? -environment_.backends[part.backend]->visit_seconds(bytes) : 0);
+    }
+    for (size_t id = 0; id < seats_.size(); ++id) {
+      const ir::Node& node = graph_.nodes()[id];
+      if (gains[seats_[id].part] >= 0 || backend::only_moves(node.op)) continue;
+      const StepInfo work = backend::describe(graph_, node).info;
+      gains[seats_[id].part] +=
+          static_cast<double>(work.macs) / kHostMacs + static_cast<double>(work.bytes) / kHostBytes;
+    }
+    for (size_t id = 0; id < seats_.size(); ++id) {
+      if (gains[seats_[id].part] >= 0) continue;
+      pass_on(seats_[id], "going to the device and back would cost more than it saves");
+      assign(id);
+    }
+    return std::ranges::min(gains) < 0;
+  }
+
+  const ir::Graph& graph_;
+  const Environment& environment_;
+  const Failures& failures_;
+  std::vector<Seat> seats_;
+  std::vector<Part> parts_;
+};
+
 }  // namespace
 
-ir::Graph legalize(ir::Graph graph, const Environment& environment) {
+size_t first_working(const Failures& failures) {
+  return std::ranges::find(failures, std::optional<std::string>()) - failures.begin();
+}
+
+ir::Graph legalize(ir::Graph graph, const backend::Backend& backend) {
   return rewrite::apply_rule(std::move(graph), [&](const rewrite::Site& site) {
     const Value result = site.result();
-    if (!environment.backends[0]->refusal(result.graph(), *result.producer())) return Value();
+    if (!backend.refusal(result.graph(), *result.producer())) return Value();
     if (const Value widened = in_float32(site)) return widened;
     return ir::is_composite(site.op()) ? ops::convert(ops::expand(site.op(), site.operands()), result.element())
                                        : Value();
   });
 }
 
-std::vector<Part> partition(const ir::Graph& graph, const Environment& environment) {
-  std::vector<Part> parts;
-  constexpr size_t kOutside = ~size_t{0};
-  std::vector<size_t> home(graph.value_count(), kOutside);  // the part that computes each value
-  std::vector<size_t> last_reader(graph.value_count(), kOutside);
-  const auto read = [&](ValueId value) {
-    const size_t here = parts.size() - 1;
-    if (graph.constant(value) || home[value] == here || last_reader[value] == here) return;
-    if (home[value] != kOutside && last_reader[value] == kOutside) parts[home[value]].outputs.push_back(value);
-    last_reader[value] = here;
-    parts.back().inputs.push_back(value);
-  };
-  for (const ir::Node& node : graph.nodes()) {
-    size_t chosen = 0;
-    std::string reason;
-    for (; const auto refusal = environment.backends.at(chosen)->refusal(graph, node); ++chosen) {
-      reason += text("{}{}: {}", reason.empty() ? "" : "; ", environment.backends[chosen]->name(), *refusal);
-    }
-    if (parts.empty() || parts.back().backend != chosen) parts.push_back({chosen});
-    if (chosen > 0) parts.back().reasons.emplace_back(node.sources.empty() ? ir::kNone : node.sources[0], reason);
-    for (const ValueId input : node.inputs) read(input);
-    std::fill_n(&home[node.output], node.output_count, parts.size() - 1);
-  }
-  if (parts.empty()) parts.emplace_back();
-  for (const ValueId output : graph.outputs()) read(output);
-  parts.back().outputs = graph.outputs();
-  return parts;
+std::vector<Part> partition(const ir::Graph& graph, const Environment& environment, const Failures& failures) {
+  return Partitioner(graph, environment, failures).run();
 }
 
 }  // namespace dunnock::runtime

@@ -8,7 +8,11 @@
 
 namespace dunnock::runtime {
 
-/// Consecutive nodes that run on one backend.
+/// For each backend, why it is to be given nothing, if that is so.
+using Failures = std::vector<std::optional<std::string>>;
+size_t first_working(const Failures& failures);
+
+/// Nodes that run on one backend, and read only what earlier parts give.
 struct Part {
   size_t backend = 0;
   std::vector<ir::ValueId> inputs, outputs;
@@ -16,11 +20,12 @@ struct Part {
   std::vector<std::pair<ir::SourceId, std::string>> reasons;
 };
 
-/// Spells out, in simpler nodes, each node that the first backend refuses: arithmetic on narrow elements as float32
+/// Spells out, in simpler nodes, each node that `backend` refuses: arithmetic on narrow elements as float32
 /// between conversions, and then a composite as its expansion.
-ir::Graph legalize(ir::Graph graph, const Environment& environment);
+ir::Graph legalize(ir::Graph graph, const backend::Backend& backend);
 
-/// Gives each node to the first backend that takes it. The last part's outputs are the graph's.
-std::vector<Part> partition(const ir::Graph& graph, const Environment& environment);
+/// Gives each node to the first backend that takes it, unless that makes an island which costs more to visit than it
+/// saves. The last part's outputs are the graph's.
+std::vector<Part> partition(const ir::Graph& graph, const Environment& environment, const Failures& failures);
 
 }  // namespace dunnock::runtime

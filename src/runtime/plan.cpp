@@ -3,23 +3,49 @@
 #include <algorithm>
 
 #include "backend/arena.hpp"
+#include "dunnock/limits.hpp"
 #include "rewrite/driver.hpp"
 
 namespace dunnock::runtime {
 
 Plan::Plan(ir::Graph graph, Environment& environment, const backend::Edges& edges) : environment_(environment) {
   rewrite::Ledger ledger{environment.max_rewrites};
-  graph = legalize(rewrite::optimize(std::move(graph), ledger), environment);
+  graph = rewrite::optimize(std::move(graph), ledger);
+  Failures failures;
+  for (const auto& backend : environment.backends) failures.push_back(backend->absence());
+  // The graph is kept for another try for as long as the user has named a backend to fall back on.
+  while (environment.has_fallback(first_working(failures))) {
+    size_t culprit = first_working(failures);
+    try {
+      compile(graph, environment, edges, failures, culprit);
+      return;
+    } catch (const CancelledError&) {
+      throw;
+    } catch (const RunError& error) {
+      if (!environment.has_fallback(culprit)) throw;
+      failures[culprit] = error.what();
+      environment.warnings.add(
+          text("the backend {} was passed over: {}", environment.backends[culprit]->name(), error.what()));
+      segments_.clear();
+    }
+  }
+  size_t culprit = 0;
+  compile(std::move(graph), environment, edges, failures, culprit);
+}
+
+void Plan::compile(ir::Graph graph, Environment& environment, const backend::Edges& edges, const Failures& failures,
+                   size_t& compiling) {
+  graph = legalize(std::move(graph), *environment.backends[first_working(failures)]);
 #ifndef NDEBUG
   graph.verify();
 #endif
-  for (Part& part : partition(graph, environment)) segments_.push_back({std::move(part)});
-  const auto compile = [&](Segment& segment, ir::Graph nodes, const backend::Edges& its_edges) {
-    segment.program =
-        environment.backends[segment.part.backend]->compile(std::move(nodes), its_edges, environment.weights);
+  for (Part& part : partition(graph, environment, failures)) segments_.push_back({std::move(part)});
+  const auto compile_part = [&](Segment& segment, ir::Graph nodes, const backend::Edges& its_edges) {
+    compiling = segment.part.backend;
+    segment.program = environment.backends[compiling]->compile(std::move(nodes), its_edges, environment.weights);
   };
   if (segments_.size() == 1) {
-    compile(segments_[0], std::move(graph), edges);
+    compile_part(segments_[0], std::move(graph), edges);
     arena_bytes_ = segments_[0].program->arena_bytes();
     return;
   }
@@ -30,7 +56,7 @@ Plan::Plan(ir::Graph graph, Environment& environment, const backend::Edges& edge
       its_edges.inputs.push_back(edges.input(input, graph.type(value)));
     }
     if (&segment == &segments_.back()) its_edges.outputs = edges.outputs;
-    compile(segment, graph.extract(segment.part.inputs, segment.part.outputs), its_edges);
+    compile_part(segment, graph.extract(segment.part.inputs, segment.part.outputs), its_edges);
   }
   place_tensors(graph);
 }
@@ -87,7 +113,7 @@ void Plan::describe(PlanInfo& report) const {
 }
 
 void Plan::describe(const Segment& segment, PlanInfo& report) const {
-  report.arena_bytes = std::max(report.arena_bytes, arena_bytes_);
+  report.arena_bytes = std::max(report.arena_bytes, arena_bytes_ + segment.program->device_bytes());
   report.threads = std::max(report.threads, segment.program->threads());
   const std::vector<OperatorInfo>& operators = environment_.model->info().operators;
   const auto& reasons = segment.part.reasons;
@@ -106,6 +132,7 @@ void Plan::describe(const Segment& segment, PlanInfo& report) const {
     for (size_t& earlier : info.after) earlier += first;
     if (step.reads_input && first > 0) info.after.push_back(first - 1);
     if (info.band_group >= 0) info.band_group += static_cast<int64_t>(first);
+    if (info.chain >= 0) info.chain += static_cast<int64_t>(first);
     report.steps.push_back(std::move(info));
   }
 }

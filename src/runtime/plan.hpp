@@ -33,6 +33,9 @@ class Plan {
     size_t arena_offset = 0;
   };
 
+  /// `compiling` is left as the backend that was last asked to.
+  void compile(ir::Graph graph, Environment& environment, const backend::Edges& edges, const Failures& failures,
+               size_t& compiling);
   void place_tensors(const ir::Graph& graph);
   void describe(const Segment& segment, PlanInfo& report) const;
 

@@ -69,3 +69,9 @@ def data():
 def root():
     """The top of the source tree."""
     return Path(__file__).resolve().parents[2]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def program_cache(pytestconfig):
+    """Keeps OpenCL programs out of the user's own cache, and for the next run."""
+    os.environ["XDG_CACHE_HOME"] = str(pytestconfig.cache.mkdir("opencl"))

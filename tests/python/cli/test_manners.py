@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 
-@pytest.mark.parametrize("command", ["run", "bench", "profile", "inspect", "check", "devices"])
+@pytest.mark.parametrize("command", ["run", "bench", "profile", "inspect", "check", "tune", "devices"])
 def test_help_ends_with_examples_that_parse(cli, command):
     lines = cli(command, "--help").stdout.partition("Examples:")[2].splitlines()
     examples = [line.split()[1:] for line in lines if line.startswith(f"  dunnock {command} ")]

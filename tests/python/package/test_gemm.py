@@ -11,7 +11,7 @@ from numpy import float16, float32, int8, int16, int32, uint8
 import dunnock
 from contract import FLOAT16_BOUND, assert_close, assert_within_steps
 
-BACKENDS = ["cpu", "reference"]
+BACKENDS = ["cpu", "opencl", "reference"]
 ACTIVATIONS = {
     None: lambda x: x,
     "relu": lambda x: np.maximum(x, 0),
@@ -133,7 +133,7 @@ FORMATS = [
 
 @pytest.mark.parametrize("types", FORMATS, ids=lambda types: "-".join(x.__name__ for x in types))
 def test_any_options_and_layouts(backend, types):
-    for seed in range(60):
+    for seed in range(2 if backend == "opencl" else 60):  # there, each is a build
         p = Problem(seed, *types)
         options = p.options | {"backend": backend, "threads": 1 + seed % 2}
         p.check(dunnock.gemm(p.a, p.b, p.bias, p.c, **options))

@@ -1,0 +1,53 @@
+#include "backends/opencl/setups.hpp"
+
+namespace dunnock::testing {
+namespace {
+
+void make_gpu(opencl::Traits& traits, size_t local_bytes) {
+  traits.is_cpu = false;
+  traits.most_items = std::min(traits.most_items, 256);
+  traits.local_bytes = std::min(traits.local_bytes, local_bytes);
+}
+
+std::function<size_t(size_t)> among_best(size_t count, int64_t seed) {
+  return
+      [count, random = std::mt19937_64(seed)](size_t offered) mutable { return random() % std::min(offered, count); };
+}
+
+}  // namespace
+
+opencl::Overrides as_found() { return {.separate_buffers = true}; }
+
+opencl::Overrides like_mali(int64_t seed) {
+  const auto adjust = [](opencl::Traits& traits) {
+    make_gpu(traits, 32 << 10);
+    traits.units = 4;
+    traits.fast_local_memory = traits.ptx = traits.matrix_units = traits.chains = false;
+  };
+  return {.adjust = adjust, .pick = among_best(12, seed), .separate_buffers = true};
+}
+
+opencl::Overrides like_desktop(int64_t seed) {
+  // A checker cannot know that a chain's counters order its work groups.
+  const bool checked = make_opencl({})->warning().value_or("").find("Oclgrind") != std::string::npos;
+  const auto adjust = [checked](opencl::Traits& traits) {
+    make_gpu(traits, 48 << 10);
+    traits.units = traits.ptx ? traits.units : 3;
+    traits.fast_local_memory = true;
+    traits.chains = !checked;
+    traits.import_alignment = 0;
+  };
+  return {.adjust = adjust,
+          .baking = seed / 3 % 2 == 0 ? opencl::Baking::everything : opencl::Baking::fixed,
+          .pick = among_best(SIZE_MAX, seed),
+          .separate_buffers = checked};
+}
+
+std::unique_ptr<backend::Backend> make_opencl(const opencl::Overrides& overrides, Precision precision) {
+  const SessionOptions options{.precision = precision, .cache_dir = DUNNOCK_TEST_CACHE};
+  static const auto* const kKeepsTheContext = opencl::make_backend(options, {}).release();
+  EXPECT_NE(kKeepsTheContext, nullptr);
+  return opencl::make_backend(options, overrides);
+}
+
+}  // namespace dunnock::testing
