@@ -215,6 +215,15 @@ TEST(Routines, CopiesOfEveryShapeAndElementSize) {
   });
 }
 
+TEST(Routines, SingleChannelsAreJoinedAsPlanes) {
+  check({DType::u8, DType::f32}, {6}, [](Sketch& s, DType dtype) {
+    const Element element = s.element(dtype);
+    Values parts(s.between(3, 9));
+    for (Value& part : parts) part = ops::pad_axis(s.input({1, 30, 37, 1}, element), 2, 0, 3);
+    return ops::concat(parts, 3);
+  });
+}
+
 /// Ordinary numbers of every size, and the special ones.
 Tensor every_kind_of_number(Sketch& s) {
   std::vector<float> list{0, -0.0F, 1, -1, 2, -2, 3, -3, 0.5, -0.5, 10, 100, INFINITY, -INFINITY, NAN, FLT_MAX};

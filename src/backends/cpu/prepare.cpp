@@ -95,6 +95,19 @@ Value gather_reduced_axes(const ir::Reduce& op, const Site& site) {
   return ops::reshape(site.with(moved, {ops::transpose(x, order)}), site.result().shape());
 }
 
+/// Single channels that are joined would each be written an element at a time. As planes, one transposition does all.
+Value join_channels_as_planes(const ir::Concat& op, const Site& site) {
+  constexpr int64_t kLeastPixels = 1024;
+  const Value result = site.result();
+  Values parts = site.operands();
+  const auto is_plane = [&](Value part) { return part.dim(-1) == 1 && part.elements() >= kLeastPixels; };
+  if (std::cmp_not_equal(op.axis + 1, result.rank()) || parts.size() < 3 || result.element().varies() ||
+      !std::ranges::all_of(parts, is_plane))
+    return {};
+  for (Value& part : parts) part = ops::reshape(part, Shape{1} + part.shape().sub(0, op.axis));
+  return ops::move_axis(result.graph().add(ir::Concat{0}, parts), 0, -1);
+}
+
 /// Only the products need bytes of one signedness. Without any, the graph keeps the first that it has.
 DType byte_type_for(const Graph& graph, const kernels::Kernels& kernels) {
   if (std::ranges::any_of(graph.nodes(), ir::is_product, &Node::op)) return kernels.byte_type;
@@ -106,10 +119,11 @@ DType byte_type_for(const Graph& graph, const kernels::Kernels& kernels) {
 }
 
 constexpr std::array kRules{
-    DUNNOCK_RULE(rewrite::drop_identity), DUNNOCK_RULE(spell_out_conversion),
-    DUNNOCK_RULE(expand_constants),       DUNNOCK_RULE(rewrite::repeat_depthwise_inputs),
-    DUNNOCK_RULE(separate_max_pool),      DUNNOCK_RULE(rewrite::merge_reshapes),
-    DUNNOCK_RULE(rewrite::sink_reshape),  DUNNOCK_RULE(gather_reduced_axes),
+    DUNNOCK_RULE(rewrite::drop_identity),  DUNNOCK_RULE(spell_out_conversion),
+    DUNNOCK_RULE(expand_constants),        DUNNOCK_RULE(rewrite::repeat_depthwise_inputs),
+    DUNNOCK_RULE(separate_max_pool),       DUNNOCK_RULE(rewrite::merge_reshapes),
+    DUNNOCK_RULE(rewrite::sink_reshape),   DUNNOCK_RULE(gather_reduced_axes),
+    DUNNOCK_RULE(join_channels_as_planes),
 };
 
 }  // namespace
