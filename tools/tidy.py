@@ -17,6 +17,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 FOLDERS = ("bench", "cli", "include", "python", "src", "tests", "tools")
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "dunnock" / "tidy"
+GCC_ONLY = ("-fsched-pressure",)
 
 
 def compiler_and_flags(entry: dict[str, str]) -> tuple[str, list[str]]:
@@ -38,7 +39,7 @@ def passes(entry: dict[str, str], clang_tidy: str, version: bytes) -> bool:
     if receipt.exists():
         return True
     headers = f"--header-filter=^{ROOT}/({'|'.join(FOLDERS)})/"
-    command = [clang_tidy, "--quiet", headers, source, "--", *flags, "-w"]
+    command = [clang_tidy, "--quiet", headers, source, "--", *(x for x in flags if x not in GCC_ONLY), "-w"]
     result = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
     if result.returncode == 0:
         receipt.touch()
