@@ -10,9 +10,9 @@ namespace {
 template <class Line>
 class ByteMap final : public Operator {
  public:
-  ByteMap(std::string label, const Kernels& kernels, const Shape& shape, std::vector<Shape> strides, Line line)
+  ByteMap(const std::string& label, const Kernels& kernels, const Shape& shape, std::vector<Shape> strides, Line line)
       : count_(strides.size()), space_(shape, std::move(strides), {1, 1, 1}), line_(line) {
-    name = std::move(label);
+    name = label;
     space_.describe(*this);
     efficient_rows *= 4;
     nanoseconds = static_cast<double>(shape.elements()) * 1.5 / kernels.float_rate;
@@ -64,9 +64,9 @@ class ByteMap final : public Operator {
 };
 
 template <class Line>
-std::unique_ptr<Operator> make_byte_map(std::string name, const Kernels& kernels, const Shape& shape,
+std::unique_ptr<Operator> make_byte_map(const std::string& name, const Kernels& kernels, const Shape& shape,
                                         std::vector<Shape> strides, Line line) {
-  return std::make_unique<ByteMap<Line>>(std::move(name), kernels, shape, std::move(strides), line);
+  return std::make_unique<ByteMap<Line>>(name, kernels, shape, std::move(strides), line);
 }
 
 }  // namespace

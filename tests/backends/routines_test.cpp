@@ -139,7 +139,8 @@ TEST(Routines, BytesAreComparedAndFlippedAsTheyAreStored) {
     const Value y = ops::binary(s.one_of({Fn::min, Fn::max}), x, any_operand(s, shape, element));
     const Element flipped(dtype == DType::i8 ? DType::u8 : DType::i8, element.scale(),
                           element.zero_point() + (dtype == DType::i8 ? 128 : -128));
-    return Values{anywhere(s, ops::convert(y, element)), ops::convert(x, flipped)};
+    const Value bounded = ops::binary(Fn::min, x, s.constant({shape[1]}, flipped));
+    return Values{anywhere(s, ops::convert(y, element)), ops::convert(x, flipped), ops::convert(bounded, element)};
   });
 }
 

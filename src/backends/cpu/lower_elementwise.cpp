@@ -89,12 +89,6 @@ std::optional<ValueId> table_input(const Lowering& lowering) {
   return input;
 }
 
-/// Whether the two store the same real numbers, in bytes of the two signednesses.
-bool is_flip(const Element& from, const Element& to) {
-  return from.quantized() && to.quantized() && from.dtype() != to.dtype() && from.scale() == to.scale() &&
-         from.zero_point() - range_of(from.dtype()).lo == to.zero_point() - range_of(to.dtype()).lo;
-}
-
 /// Returns whether the cluster is one that works on bytes as they are stored.
 bool lower_bytes(Lowering& lowering) {
   const Graph& graph = lowering.graph;
@@ -170,6 +164,12 @@ void lower(Lowering& lowering) {
 }  // namespace
 
 const Lowerer kElementwise{refusal, takes_strides, lower};
+
+bool is_flip(const Element& from, const Element& to) {
+  const auto is_bytes = [](const Element& element) { return element.per_tensor() && is_byte(element.dtype()); };
+  return is_bytes(from) && is_bytes(to) && from.dtype() != to.dtype() && from.scale() == to.scale() &&
+         from.zero_point() - range_of(from.dtype()).lo == to.zero_point() - range_of(to.dtype()).lo;
+}
 
 bool can_chain(const Graph& graph, const Node& node) {
   return runs_in_vectors(graph, node) && kernels::is_map_type(graph.type(node.output).dtype());

@@ -77,6 +77,8 @@ extern const Lowerer kElementwise, kProduct, kPool, kResize, kReduce, kGather, k
 
 /// float32, or quantized per tensor as 8 bits or int16.
 bool is_native(const Element& element);
+/// Whether the two store the same real numbers, in bytes of the two signednesses.
+bool is_flip(const Element& from, const Element& to);
 /// Whether an elementwise node can be one of several in a program.
 bool can_chain(const Graph& graph, const Node& node);
 

@@ -95,6 +95,18 @@ Value gather_reduced_axes(const ir::Reduce& op, const Site& site) {
   return ops::reshape(site.with(moved, {ops::transpose(x, order)}), site.result().shape());
 }
 
+/// Bytes can be compared as they are stored if a constant has the signedness of the rest.
+Value flip_constant_bound(const ir::Elementwise& op, const Site& site) {
+  if (op.fn != Fn::min && op.fn != Fn::max) return {};
+  const Element& element = site.result().element();
+  Values operands = site.operands();
+  const auto bound =
+      std::ranges::find_if(operands, [&](Value x) { return x.constant() && is_flip(x.element(), element); });
+  if (bound == operands.end()) return {};
+  *bound = ops::convert(*bound, element);
+  return site.with(op, operands);
+}
+
 /// Single channels that are joined would each be written an element at a time. As planes, one transposition does all.
 Value join_channels_as_planes(const ir::Concat& op, const Site& site) {
   constexpr int64_t kLeastPixels = 1024;
@@ -123,7 +135,7 @@ constexpr std::array kRules{
     DUNNOCK_RULE(expand_constants),        DUNNOCK_RULE(rewrite::repeat_depthwise_inputs),
     DUNNOCK_RULE(separate_max_pool),       DUNNOCK_RULE(rewrite::merge_reshapes),
     DUNNOCK_RULE(rewrite::sink_reshape),   DUNNOCK_RULE(gather_reduced_axes),
-    DUNNOCK_RULE(join_channels_as_planes),
+    DUNNOCK_RULE(join_channels_as_planes), DUNNOCK_RULE(flip_constant_bound),
 };
 
 }  // namespace

@@ -75,16 +75,17 @@ void copy_elements(const CopyCall& call) {
 }
 
 // In all that follows, the result is dense along its columns. Each returns whether it took the call, in vectors of
-// kBytes or narrower ones.
+// kBytes or narrower ones. It works from a copy of the call, which the stores cannot change.
 
 /// Each row is one element, repeated.
 template <class T, int64_t kBytes = kWidest>
-bool repeat(const CopyCall call) {
+bool repeat(const CopyCall& shared) {
   using Z = Zip<T, kBytes>;
-  if (call.columns < Z::kCount) {
-    if constexpr (kBytes > 2 * Z::kSize) return repeat<T, kBytes / 2>(call);
+  if (shared.columns < Z::kCount) {
+    if constexpr (kBytes > 2 * Z::kSize) return repeat<T, kBytes / 2>(shared);
     return false;
   }
+  const CopyCall call = shared;
   for_each_row(call, [&](std::byte* to, const std::byte* from) DUNNOCK_LAMBDA {
     T value;
     std::memcpy(&value, from, sizeof value);
@@ -96,9 +97,10 @@ bool repeat(const CopyCall call) {
 
 /// The source has a gap after each element, as the parts of complex numbers have.
 template <class T, int64_t kBytes>
-bool take_every_other(const CopyCall call) {
+bool take_every_other(const CopyCall& shared) {
   using Z = Zip<T, kBytes>;
-  if (call.columns < Z::kCount) return false;
+  if (shared.columns < Z::kCount) return false;
+  const CopyCall call = shared;
   for_each_row(call, [&](std::byte* to, const std::byte* from) DUNNOCK_LAMBDA {
     cover(call.columns, Z::kCount, [&](int64_t at) DUNNOCK_LAMBDA {
       const std::byte* first = from + 2 * at * Z::kSize;  // the second vector ends with the last element, not its gap
@@ -116,14 +118,16 @@ bool take_every_other(const CopyCall call) {
 /// is a whole cache line, and its lanes go anywhere in one instruction, it is one piece.
 template <class T, int64_t kBytes = kWidest,
           int64_t kLoad = kBytes == kCacheLine && sizeof(T) >= kLaneBytes ? kBytes : kPiece>
-bool transpose_squares(const CopyCall call) {
+bool transpose_squares(const CopyCall& shared) {
   using Z = Zip<T, kBytes>;
   constexpr int64_t kSide = kLoad / Z::kSize;
   constexpr int64_t kLine = kCacheLine / Z::kSize;
-  if (call.rows < kSide || call.columns < Z::kCount) {
-    if constexpr (kBytes > kPiece) return transpose_squares < T, kLoad == kBytes ? kBytes : kBytes / 2, kPiece > (call);
+  if (shared.rows < kSide || shared.columns < Z::kCount) {
+    if constexpr (kBytes > kPiece)
+      return transpose_squares < T, kLoad == kBytes ? kBytes : kBytes / 2, kPiece > (shared);
     return false;
   }
+  const CopyCall call = shared;
   const int64_t down = call.to.row_stride;
   const int64_t across = call.from.column_stride;
   // Where the result is written soon. The processor's own prefetching does not follow so many rows at once.
@@ -154,13 +158,14 @@ bool transpose_squares(const CopyCall call) {
 
 /// A few long columns into dense rows; or, with `kApart`, dense columns into a few long rows.
 template <class T, int64_t kBytes, int64_t kFew, bool kApart>
-bool interleave(const CopyCall call) {
+bool interleave(const CopyCall& shared) {
   using Z = Zip<T, kBytes>;
-  const int64_t length = kApart ? call.columns : call.rows;
+  const int64_t length = kApart ? shared.columns : shared.rows;
   if (length < Z::kCount) {
-    if constexpr (kBytes > kPiece) return interleave<T, kPiece, kFew, kApart>(call);
+    if constexpr (kBytes > kPiece) return interleave<T, kPiece, kFew, kApart>(shared);
     return false;
   }
+  const CopyCall call = shared;
   const int64_t in_step = kApart ? kBytes : call.from.column_stride;
   const int64_t out_step = kApart ? call.to.row_stride : kBytes;
   for_each_plane(call, [&](std::byte* to, const std::byte* from) DUNNOCK_LAMBDA {
