@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdlib>
+#include <mutex>
 #include <string_view>
 #include <vector>
 
@@ -125,16 +126,30 @@ std::vector<Level> built_levels() {
   };
 }
 
+/// A level's code is only touched when its table is first asked for, so the others' is never paged in.
+const Kernels& table_of(const std::vector<Level>& built, size_t index) {
+  struct Slot {
+    std::once_flag filled;
+    Kernels table;
+  };
+  static auto* const slots = new Slot[built.size()];  // sessions may outlive `main`
+  Kernels& table = slots[index].table;
+  std::call_once(slots[index].filled, [&] {
+    table.name = built[index].name;
+    table.caches = core_caches();
+    for (const auto add : built[index].parts) add(table);
+  });
+  return table;
+}
+
 }  // namespace
 
 std::span<const Kernels> available_levels() {
   static const std::vector<Kernels> tables = [] {
+    const std::vector<Level> built = built_levels();
     std::vector<Kernels> found;
-    const Caches caches = core_caches();
-    for (const Level& level : built_levels()) {
-      if (!level.supported()) continue;
-      found.push_back({.name = level.name, .caches = caches});
-      for (const auto add : level.parts) add(found.back());
+    for (size_t i = 0; i < built.size(); ++i) {
+      if (built[i].supported()) found.push_back(table_of(built, i));
     }
     return found;
   }();
@@ -142,17 +157,17 @@ std::span<const Kernels> available_levels() {
 }
 
 const Kernels& best_level() {
-  const std::span<const Kernels> available = available_levels();
-  const char* cap = std::getenv("DUNNOCK_ISA");  // NOLINT(concurrency-mt-unsafe): the library never sets any
-  if (cap == nullptr || *cap == '\0') return available.back();
   const std::vector<Level> built = built_levels();
-  const Kernels* best = available.data();
-  for (const Level& level : built) {
-    for (const Kernels& table : available) best = std::string_view(table.name) == level.name ? &table : best;
-    if (std::string_view(cap) == level.name) return *best;
+  size_t index = built.size() - 1;
+  const char* cap = std::getenv("DUNNOCK_ISA");  // NOLINT(concurrency-mt-unsafe): the library never sets any
+  if (cap != nullptr && *cap != '\0') {
+    index = std::ranges::find(built, std::string_view(cap), &Level::name) - built.begin();
+    require<InputError>(index < built.size(), "DUNNOCK_ISA is '{}', and must be one of {}", cap,
+                        join(
+                            built, ", ", [](const Level& level) { return level.name; }));
   }
-  fail<InputError>("DUNNOCK_ISA is '{}', and must be one of {}", cap,
-                   join(built, ", ", [](const Level& level) { return level.name; }));
+  while (!built[index].supported()) --index;
+  return table_of(built, index);
 }
 
 }  // namespace dunnock::kernels
