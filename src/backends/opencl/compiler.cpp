@@ -6,13 +6,19 @@
 #include "opencl_sources.hpp"
 
 namespace dunnock::opencl {
+namespace {
+
+std::string macros_for(const Traits& traits) {
+  return text("{}{}{}", traits.ptx ? "#define PTX\n" : "", traits.matrix_units ? "#define MATRIX_UNITS\n" : "",
+              join(traits.extensions, "", [](const std::string& name) { return "#define HAS_" + name + "\n"; }));
+}
+
+}  // namespace
 
 Compiler::Compiler(const Device& device, const Traits& traits, const Cache& cache, const std::string& prelude)
     : device_(device),
       cache_(cache),
-      header_(text("{}\n{}{}{}{}{}{}", prelude, traits.ptx ? "#define PTX\n" : "",
-                   traits.matrix_units ? "#define MATRIX_UNITS\n" : "", cl::common, cl::functions, cl::products,
-                   cl::chain)),
+      header_(text("{}\n{}{}{}{}{}", prelude, macros_for(traits), cl::common, cl::functions, cl::products, cl::chain)),
       options_(text("-cl-std=CL1.2 -w{}", traits.exact_division ? " -cl-fp32-correctly-rounded-divide-sqrt" : "")) {}
 
 void Compiler::build(std::span<const KernelSource* const> kernels) {

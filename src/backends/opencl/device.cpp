@@ -38,12 +38,10 @@ bool allowed(std::string_view feature) { return !has_word(option_or("", "DUNNOCK
 Candidate examine(const Driver& driver, cl_device_id id) {
   const auto ask = [&]<class T>(T, cl_device_info what) { return query<T>(driver.GetDeviceInfo, id, what); };
   const auto ask_text = [&](cl_device_info what) { return query_text(driver.GetDeviceInfo, id, what); };
-  Candidate found{&driver,
-                  id,
-                  ask_text(CL_DEVICE_NAME),
+  Candidate found{&driver, id, ask_text(CL_DEVICE_NAME),
                   text("{}, driver {}", ask_text(CL_DEVICE_VERSION), ask_text(CL_DRIVER_VERSION)),
-                  ask_text(CL_DEVICE_EXTENSIONS),
                   ask(cl_device_type{}, CL_DEVICE_TYPE)};
+  const std::string extensions = ask_text(CL_DEVICE_EXTENSIONS);
   Traits& traits = found.traits;
   traits.units = static_cast<int>(std::max(ask(cl_uint{}, CL_DEVICE_MAX_COMPUTE_UNITS), 1U));
   traits.most_items = static_cast<int>(std::min(ask(size_t{}, CL_DEVICE_MAX_WORK_GROUP_SIZE),
@@ -56,7 +54,11 @@ Candidate examine(const Driver& driver, cl_device_id id) {
       (ask(cl_device_fp_config{}, CL_DEVICE_SINGLE_FP_CONFIG) & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0;
   if (ask(cl_bool{}, CL_DEVICE_HOST_UNIFIED_MEMORY) != 0 && allowed("import"))
     traits.import_alignment = std::max(ask(cl_uint{}, CL_DEVICE_MEM_BASE_ADDR_ALIGN) / 8, 64U);
-  if (has_word(found.extensions, "cl_nv_device_attribute_query") && allowed("ptx")) {
+  for (const char* name : {"cl_khr_fp16", "cl_khr_integer_dot_product", "cl_arm_integer_dot_product_int8",
+                           "cl_arm_integer_dot_product_accumulate_int8", "cl_arm_import_memory_host"}) {
+    if (has_word(extensions, name)) traits.extensions.emplace_back(name);
+  }
+  if (has_word(extensions, "cl_nv_device_attribute_query") && allowed("ptx")) {
     const cl_uint generation = ask(cl_uint{}, CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV);
     traits.ptx = generation >= 7;
     traits.matrix_units = generation >= 8 && allowed("mma");
@@ -107,10 +109,7 @@ std::string features_of(const Candidate& device) {
                                       {"import", device.traits.import_alignment != 0}}) {
     if (present) features.emplace_back(name);
   }
-  for (const char* name : {"cl_khr_fp16", "cl_khr_integer_dot_product", "cl_arm_integer_dot_product_int8",
-                           "cl_arm_integer_dot_product_accumulate_int8", "cl_arm_import_memory_host"}) {
-    if (has_word(device.extensions, name)) features.emplace_back(name);
-  }
+  features.insert(features.end(), device.traits.extensions.begin(), device.traits.extensions.end());
   return features.empty() ? "none" : join(features);
 }
 
@@ -192,7 +191,7 @@ Device::Device(Candidate found) : Candidate(std::move(found)) {
                                                         reinterpret_cast<cl_context_properties>(platform), 0};
   context_ = create("open " + name, driver->CreateContext, driver->ReleaseContext, properties.data(), 1, &id, nullptr,
                     nullptr);
-  if (has_word(extensions, "cl_arm_import_memory_host"))
+  if (std::ranges::count(traits.extensions, "cl_arm_import_memory_host") > 0)
     import_memory_ =
         reinterpret_cast<ImportMemory>(driver->GetExtensionFunctionAddressForPlatform(platform, "clImportMemoryARM"));
 }

@@ -21,13 +21,15 @@ struct Traits {
   bool ptx = false;             ///< NVIDIA's inline assembly, as of compute capability 7.0.
   bool matrix_units = false;    ///< mma.sync and cp.async.
   bool chains = false;          ///< Whether work groups see each other's results within a launch.
+  /// Those of its extensions that the backend uses. A compiler may define the macros of others too.
+  std::vector<std::string> extensions;
 };
 
 /// A device as it is found, before it is opened.
 struct Candidate {
   const Driver* driver;
   cl_device_id id;
-  std::string name, version, extensions;
+  std::string name, version;
   cl_device_type type;
   Traits traits;
 };

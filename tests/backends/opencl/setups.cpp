@@ -28,7 +28,7 @@ opencl::Overrides like_mali(int64_t seed) {
 }
 
 opencl::Overrides like_desktop(int64_t seed) {
-  // A checker cannot know that a chain's counters order its work groups.
+  // Oclgrind cannot know that a chain's counters order its work groups, and lacks intrinsics that constant sizes give.
   const bool checked = make_opencl({})->warning().value_or("").find("Oclgrind") != std::string::npos;
   const auto adjust = [checked](opencl::Traits& traits) {
     make_gpu(traits, 48 << 10);
@@ -38,7 +38,7 @@ opencl::Overrides like_desktop(int64_t seed) {
     traits.import_alignment = 0;
   };
   return {.adjust = adjust,
-          .baking = seed / 3 % 2 == 0 ? opencl::Baking::everything : opencl::Baking::fixed,
+          .baking = seed / 3 % 2 == 0 && !checked ? opencl::Baking::everything : opencl::Baking::fixed,
           .pick = among_best(SIZE_MAX, seed),
           .separate_buffers = checked};
 }

@@ -10,7 +10,8 @@ namespace {
 // A built-in that is never called would leave these passing, so each has a `factor`, which spoils it unless it is 1.
 
 std::string plain_dot(const std::string& macro, const std::string& function, int factor) {
-  return text(R"(#define {} 1
+  return text(R"(#define HAS_{}
+#define __opencl_c_integer_dot_product_input_4x8bit_packed 1
 int plain_dot(char4 a, char4 b) {{ return {} * (a.x * b.x + a.y * b.y + a.z * b.z + a.w * b.w); }}
 #define {}
 )",
@@ -70,12 +71,13 @@ float8 widened(uint4 bits) {{ return vload_half8(0, (const private half*)&bits);
               factor);
 }
 
-/// With none of NVIDIA's own paths, so that the prelude's are taken on any device.
+/// With none of the device's own paths, so that the prelude's are taken on any device.
 opencl::Overrides with_prelude(std::string prelude, int64_t seed, bool matrix_units = false) {
   opencl::Overrides overrides = like_mali(seed);
   overrides.prelude = std::move(prelude);
   overrides.adjust = [matrix_units, mali = overrides.adjust](opencl::Traits& traits) {
     mali(traits);
+    traits.extensions.clear();
     traits.matrix_units = traits.fast_local_memory = matrix_units;
     traits.local_bytes -= 8 << 10;
   };
@@ -109,8 +111,7 @@ TEST(OpenclVariants, TheDotProductExtensionsGiveTheSameBits) {
   for (const auto& [macro, function] :
        {std::pair{"cl_arm_integer_dot_product_accumulate_int8", "arm_dot_acc(a, b, sum) (plain_dot(a, b) + (sum))"},
         {"cl_arm_integer_dot_product_int8", "arm_dot plain_dot"},
-        {"__opencl_c_integer_dot_product_input_4x8bit_packed",
-         "dot_4x8packed_ss_int(a, b) plain_dot(as_char4(a), as_char4(b))"}}) {
+        {"cl_khr_integer_dot_product", "dot_4x8packed_ss_int(a, b) plain_dot(as_char4(a), as_char4(b))"}}) {
     for (int64_t seed = 0; seed < seed_count(1); ++seed)
       EXPECT_TRUE(agrees("dense_conv", DType::u8, seed, with_prelude(plain_dot(macro, function, 1), seed))) << macro;
     EXPECT_FALSE(agrees("raw_sums", DType::i8, 0, with_prelude(plain_dot(macro, function, 2), 0))) << macro;

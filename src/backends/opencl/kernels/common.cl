@@ -4,10 +4,10 @@
 // step's macros, and defines `STEP(run)`, which computes one tile with one work group of ITEMS. It calls AWAIT() once,
 // in every work item, before it touches local memory or anything that another step writes.
 //
-// PTX is defined on NVIDIA's devices, whose compiler takes inline assembly.
+// PTX is defined on NVIDIA's devices, whose compiler takes inline assembly, and HAS_NAME for an extension NAME.
 
 #pragma OPENCL FP_CONTRACT OFF
-#ifdef cl_khr_fp16
+#ifdef HAS_cl_khr_fp16
 #pragma OPENCL EXTENSION cl_khr_fp16 : enable
 #endif
 

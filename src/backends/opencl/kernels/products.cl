@@ -16,7 +16,7 @@ INLINE float4 multiply_floats(float4 sums, uint4 a, const uint4* b) {
   return MULTIPLY_ADD((float4)as_float(a.w), as_float4(b[3]), sums);
 }
 
-#ifdef cl_khr_fp16
+#ifdef HAS_cl_khr_fp16
 #define HALF_ARITHMETIC
 #define HALF_MULTIPLY_ADD(x, y, z) mad(x, y, (half8)(z))
 #endif
@@ -47,13 +47,13 @@ INLINE int add_byte_products(int sum, uint a, uint b) {
   __asm__("dp4a.s32.s32 %0, %1, %2, %0;" : "+r"(sum) : "r"(a), "r"(b));
   return sum;
 }
-#elif defined(cl_arm_integer_dot_product_accumulate_int8)
+#elif defined(HAS_cl_arm_integer_dot_product_accumulate_int8)
 #pragma OPENCL EXTENSION cl_arm_integer_dot_product_accumulate_int8 : enable
 INLINE int add_byte_products(int sum, uint a, uint b) { return arm_dot_acc(as_char4(a), as_char4(b), sum); }
-#elif defined(cl_arm_integer_dot_product_int8)
+#elif defined(HAS_cl_arm_integer_dot_product_int8)
 #pragma OPENCL EXTENSION cl_arm_integer_dot_product_int8 : enable
 INLINE int add_byte_products(int sum, uint a, uint b) { return sum + arm_dot(as_char4(a), as_char4(b)); }
-#elif defined(__opencl_c_integer_dot_product_input_4x8bit_packed)
+#elif defined(HAS_cl_khr_integer_dot_product) && defined(__opencl_c_integer_dot_product_input_4x8bit_packed)
 INLINE int add_byte_products(int sum, uint a, uint b) { return sum + dot_4x8packed_ss_int(a, b); }
 #else
 INLINE int add_byte_products(int sum, uint a, uint b) {
