@@ -31,7 +31,8 @@ struct Problem {
             tile_queries * key_step + items + block * (key_step + value_vectors) + tile_queries * block / 4;
         const auto blocks = static_cast<double>(ceil_div(keys, block));
         const auto loaded = static_cast<double>(block * (key_step + value_vectors));
-        const auto own = static_cast<double>(block / group * key_step + block / (group / value_vectors));
+        const int64_t reads = block / group * key_step + block / (group / value_vectors);
+        const auto own = static_cast<double>(reads);
         const double busy = blocks * 16 * (items * own / machine.near_bytes + loaded / machine.far_bytes);
         offers.add({{group, block}, items}, heads * ceil_div(queries, tile_queries), 16 * vectors,
                    {busy, blocks * (machine.latency + 400), static_cast<int>(48 + 4 * loaded / items)});

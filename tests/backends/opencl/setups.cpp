@@ -3,6 +3,11 @@
 namespace dunnock::testing {
 namespace {
 
+bool is_oclgrind() {
+  static const auto* const kKeepsTheContext = opencl::make_backend({}, {}).release();
+  return kKeepsTheContext->warning().value_or("").find("Oclgrind") != std::string::npos;
+}
+
 void make_gpu(opencl::Traits& traits, size_t local_bytes) {
   traits.is_cpu = false;
   traits.most_items = std::min(traits.most_items, 256);
@@ -28,8 +33,7 @@ opencl::Overrides like_mali(int64_t seed) {
 }
 
 opencl::Overrides like_desktop(int64_t seed) {
-  // Oclgrind cannot know that a chain's counters order its work groups, and lacks intrinsics that constant sizes give.
-  const bool checked = make_opencl({})->warning().value_or("").find("Oclgrind") != std::string::npos;
+  const bool checked = is_oclgrind();  // it cannot know that a chain's counters order its work groups
   const auto adjust = [checked](opencl::Traits& traits) {
     make_gpu(traits, 48 << 10);
     traits.units = traits.ptx ? traits.units : 3;
@@ -38,16 +42,16 @@ opencl::Overrides like_desktop(int64_t seed) {
     traits.import_alignment = 0;
   };
   return {.adjust = adjust,
-          .baking = seed / 3 % 2 == 0 && !checked ? opencl::Baking::everything : opencl::Baking::fixed,
+          .baking = seed / 3 % 2 == 0 ? opencl::Baking::everything : opencl::Baking::fixed,
           .pick = among_best(SIZE_MAX, seed),
           .separate_buffers = checked};
 }
 
 std::unique_ptr<backend::Backend> make_opencl(const opencl::Overrides& overrides, Precision precision) {
-  const SessionOptions options{.precision = precision, .cache_dir = DUNNOCK_TEST_CACHE};
-  static const auto* const kKeepsTheContext = opencl::make_backend(options, {}).release();
-  EXPECT_NE(kKeepsTheContext, nullptr);
-  return opencl::make_backend(options, overrides);
+  opencl::Overrides used = overrides;
+  // Oclgrind lacks some of the intrinsics that arithmetic on constant sizes is compiled to.
+  if (is_oclgrind()) used.baking = opencl::Baking::fixed;
+  return opencl::make_backend({.precision = precision, .cache_dir = DUNNOCK_TEST_CACHE}, used);
 }
 
 }  // namespace dunnock::testing
