@@ -122,7 +122,7 @@ Value large_conv(Sketch& s, DType dtype) {
 Value extreme_conv(Sketch& s, DType dtype) {
   const int64_t inputs = s.one_of({31, 64, 227});
   const auto extremes = [&](const Shape& shape, DType type, int64_t period) {
-    const Tensor tensor(type, shape);
+    Tensor tensor(type, shape);
     const auto [lo, hi] = range_of(type);
     for (int64_t i = 0, flip = s.between(0, 1); i < shape.elements(); ++i) {
       const int64_t pixel = i / inputs;

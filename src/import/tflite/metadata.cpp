@@ -55,7 +55,7 @@ std::vector<std::string> read_labels(const Source& source, const meta::Subgraph&
       std::istringstream lines{std::string(as_text(zip->read(name)))};
       std::vector<std::string> labels;
       for (std::string line; std::getline(lines, line);) {
-        source.count(2 * sizeof line + line.size());
+        source.count(2 * sizeof(std::string) + line.size());
         labels.push_back(line.substr(0, line.find('\r')));
       }
       return labels;

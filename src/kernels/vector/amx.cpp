@@ -54,9 +54,10 @@ class Sums {
           least(run.end - run.first, wanted ? least(width_ - run.column, pixels) : pitch_ - run.column);
       if (wanted) store_some(vectors[stored] + run.first * kPanelVectors, run.line * width_ + run.column, some);
       pixels -= wanted ? some : 0;
-      run.line += (run.column += some) == pitch_ ? 1 : 0;
-      if (run.column == pitch_) run.column = 0;
-      if ((run.first += some) == run.end) ++stored;
+      run.first += some;
+      run.column += some;
+      if (run.column == pitch_) run = {run.data, run.line + 1, 0, run.first, run.end};
+      if (run.first == run.end) ++stored;
     }
   }
 

@@ -67,9 +67,9 @@ struct Fetcher {
   template <int kLines>
   DUNNOCK_INLINE void fetch() {
     DUNNOCK_UNROLL
-    for (int line = 0; line < kLines; ++line)
+    for (int line = 0; line < kLines; ++line)  // NOLINTNEXTLINE(performance-no-int-to-ptr)
       __builtin_prefetch(reinterpret_cast<const void*>(upcoming + line * kCacheLine), 0,
-                         2);  // NOLINT(performance-no-int-to-ptr)
+                         2);  // as far as the second level
     if (kLines > 0) upcoming += step;
   }
 };
