@@ -72,7 +72,7 @@ def test_the_command_loads_only_a_plug_in_that_is_named_by_its_path(prefix, outp
 def test_a_faulty_plug_in_is_reported(prefix, native, output_of, model, tmp_path, old, new, cause):
     (tmp_path / "faulty.c").write_text((native / "toy_backend.c").read_text().replace(old, new))
     output_of("cc", "-shared", "-fPIC", f"-I{prefix}/include", "faulty.c", "-o", "faulty.so", cwd=tmp_path)
-    arguments = ("inspect", model, "--plugin", tmp_path / "faulty.so", "--backend", "toy,cpu")
+    arguments = ("inspect", model, "--plugin", tmp_path / "faulty.so", "--backend", "toy")
     assert cause in output_of(prefix / "bin" / "dunnock", *arguments, status=1)
 
 
