@@ -2,6 +2,7 @@
 #include "base/numbers.hpp"
 #include "kernels/vector/elements.hpp"
 #include "kernels/vector/others.hpp"
+#include "kernels/vector/root.hpp"
 #include "kernels/vector/trigonometry.hpp"
 
 namespace dunnock::kernels::DUNNOCK_LEVEL {
@@ -149,8 +150,8 @@ void apply_to_floats(const MapStep& step, const Arrays<float>& arrays) {
   switch (step.fn) {
     DUNNOCK_CASE(abs, (F u), hn::Abs(u));
     DUNNOCK_CASE(neg, (F u), hn::Neg(u));
-    DUNNOCK_CASE(sqrt, (F u), hn::Sqrt(u));
-    DUNNOCK_CASE(rsqrt, (F u), splat(1.0F) / hn::Sqrt(u));
+    DUNNOCK_CASE(sqrt, (F u), square_root(u));
+    DUNNOCK_CASE(rsqrt, (F u), splat(1.0F) / square_root(u));
     DUNNOCK_CASE(exp, (F u), exp(u));
     DUNNOCK_CASE(log, (F u), log(u));
     DUNNOCK_CASE(sin, (F u), sin(u));

@@ -1,6 +1,7 @@
 // Reductions, and the composites that are built on them.
 #include "kernels/vector/folds.hpp"
 #include "kernels/vector/others.hpp"
+#include "kernels/vector/root.hpp"
 #include "kernels/vector/transcendental.hpp"
 
 namespace dunnock::kernels::DUNNOCK_LEVEL {
@@ -224,8 +225,9 @@ void normalize(const NormalizeCall& shared) {
   const int64_t length = call.length;
   const F zero = hn::Zero(kFloats);
   const F size = splat(static_cast<float>(length));
-  const auto factor_for = [&](F squares)
-                              DUNNOCK_LAMBDA { return splat(1.0F) / hn::Sqrt(squares / size + splat(call.epsilon)); };
+  const auto factor_for = [&](F squares) DUNNOCK_LAMBDA {
+    return splat(1.0F) / square_root(squares / size + splat(call.epsilon));
+  };
   if (suit_columns(call.lines, length)) {
     return map_as_columns(call.in, call.lines, length, length, call.out, [&](auto at) DUNNOCK_LAMBDA {
       F mean = zero;
