@@ -1,4 +1,6 @@
 // The operator table, on every instruction-set level.
+#include <cmath>
+
 #include "backends/operator_table.hpp"
 #include "ir/nodes.hpp"
 #include "support/harness.hpp"
@@ -32,6 +34,19 @@ TEST_P(Operators, MatchTheReferenceOnEveryLevel) {
   EXPECT_EQ(unreached, std::vector<std::string>());
 }
 
+/// In the L2 norm, which is what the contract's bound for float16 is of.
+double relative_error(const Tensor& actual, const Tensor& expected) {
+  const std::vector<double> ours = numbers(actual);
+  const std::vector<double> theirs = numbers(expected);
+  double error = 0;
+  double size = 0;
+  for (size_t i = 0; i < theirs.size(); ++i) {
+    error += std::pow(ours.at(i) - theirs[i], 2);
+    size += std::pow(theirs[i], 2);
+  }
+  return error == 0 ? 0 : std::sqrt(error / size);
+}
+
 TEST_P(Operators, StayNearTheReferenceInFloat16AndSayWhereItRuns) {
   const Case& c = GetParam();
   const bool has_floats = std::ranges::count(c.types, DType::f32) > 0;
@@ -41,7 +56,7 @@ TEST_P(Operators, StayNearTheReferenceInFloat16AndSayWhereItRuns) {
     if (std::ranges::none_of(sketch.graph.nodes(), ir::is_product, &ir::Node::op)) return;
     const kernels::Kernels& level = kernels::best_level();
     const Outcome actual = run(sketch, {result}, {&level, static_cast<int>(1 + seed % 3), true, Precision::fp16});
-    ASSERT_TRUE(matches(actual.outputs[0], run(sketch, {result}, {}).outputs[0], 1e-2))
+    ASSERT_LE(relative_error(actual.outputs[0], run(sketch, {result}, {}).outputs[0]), 1e-2)
         << text("seed {}\n{}", seed, sketch.graph);
     for (const StepInfo& step : actual.plan.steps) {
       const bool in_float32 =
