@@ -64,7 +64,8 @@ class Row:
     """The least time that this machine's arithmetic or memory allows."""
 
 
-def _memory(name: str) -> int:
+def memory_bytes(name: str) -> int:
+    """One of this process's sizes, such as "VmRSS" or its peak, "VmHWM"."""
     lines = Path("/proc/self/status").read_text().splitlines()
     return next(int(line.split()[1]) * 1024 for line in lines if line.startswith(name))
 
@@ -103,11 +104,11 @@ class Trial:
         file = self._type.convert(model, folder)
         self._feeds = feeds
         Path("/proc/self/clear_refs").write_text("5")  # resets the peak
-        before = _memory("VmRSS")
+        before = memory_bytes("VmRSS")
         began = time.perf_counter()
         self._engine = self._type(file, model, threads)
         self._first = self._engine.run(feeds)
-        return time.perf_counter() - began, _memory("VmHWM") - before
+        return time.perf_counter() - began, memory_bytes("VmHWM") - before
 
     def results(self, others: list[Feeds]) -> list[list[Array]]:
         """For the first input and these, in turn, so that a model with state is checked too."""

@@ -4,10 +4,10 @@ import argparse
 import multiprocessing
 import sys
 import time
-from pathlib import Path
 
 import dunnock
 from bench import report
+from bench.measure import memory_bytes
 from safety.models import chain, tflite_chain
 
 KINDS = {
@@ -17,15 +17,11 @@ KINDS = {
 }
 
 
-def peak_bytes() -> int:
-    return 1024 * int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0])
-
-
 def load(model: bytes) -> tuple[float, int]:
     """The seconds, and the growth of the peak resident size."""
-    before, start = peak_bytes(), time.perf_counter()
+    before, start = memory_bytes("VmHWM"), time.perf_counter()
     dunnock.Session(model)
-    return time.perf_counter() - start, peak_bytes() - before
+    return time.perf_counter() - start, memory_bytes("VmHWM") - before
 
 
 def main() -> int:

@@ -5,12 +5,13 @@
 #include <sstream>
 
 #include "api/backends.hpp"
+#include "base/locks.hpp"
 #include "dunnock/extend.hpp"
 
 namespace dunnock {
 namespace {
 
-std::mutex mutex;
+Mutex mutex;
 std::vector<plugin::Library> loaded;
 
 }  // namespace

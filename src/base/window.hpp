@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <tuple>
 
@@ -42,5 +43,10 @@ struct Window {
   auto fields() const { return std::tie(size, stride, dilation, before, after); }
   friend bool operator==(const Window&, const Window&) = default;
 };
+
+/// Whether each output pixel depends only on the input pixel in the same place.
+inline bool is_pointwise(const std::array<Window, 2>& window) {
+  return window[0].is_identity() && window[1].is_identity();
+}
 
 }  // namespace dunnock

@@ -13,6 +13,11 @@ inline bool is_product(const Op& op) { return std::holds_alternative<Conv>(op) |
 /// Whether each result is one of the elements of some operand, each of which has its own place in it.
 inline bool joins(const Op& op) { return std::holds_alternative<Concat>(op) || std::holds_alternative<Pad>(op); }
 
+/// Whether every operand but the first is a constant, as a product's weights and bias usually are.
+inline bool has_constant_parameters(const Graph& graph, const Node& node) {
+  return std::all_of(node.inputs.begin() + 1, node.inputs.end(), [&](ValueId input) { return graph.constant(input); });
+}
+
 inline std::vector<const Type*> operand_types(const Graph& graph, const Node& node) {
   std::vector<const Type*> types;
   types.reserve(node.inputs.size());

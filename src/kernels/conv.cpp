@@ -16,7 +16,7 @@ class Conv final : public Operator {
   Conv(const Kernels& kernels, const GemmPacking& packing, const ConvSpec& spec)
       : kernels_(kernels), packing_(packing), spec_(spec), stager_(kernels, spec_, packing.arithmetic()) {
     const Arithmetic arithmetic = packing.arithmetic();
-    const bool pointwise = spec.is_pointwise();
+    const bool pointwise = is_pointwise(spec.window);
     direct_ = pointwise && spec.input.plane_stride == 0 && stager_.pixel_bytes() == spec.input.pixel_bytes() &&
               spec.input.pixel_bytes() % kLaneBytes == 0;
     spec_.stage = spec.describe(*this, !direct_);

@@ -23,7 +23,6 @@ struct ConvSpec {
   bool has_offsets = false, has_scales = false, has_shifts = false;
 
   bool has_residual() const { return stage.residual_channels > 0; }
-  bool is_pointwise() const { return window[0].is_identity() && window[1].is_identity(); }
   /// The columns under the windows of one row, padding and all.
   int64_t padded_width() const { return (result.width - 1) * window[1].stride + window[1].extent(); }
   /// The pattern of 32 bits that is real zero throughout, when the input is staged for this arithmetic.

@@ -128,7 +128,7 @@ Value sink_pixel_shuffle(const ir::Conv& op, const Site& site) {
   const Value moved = x.made_by<ir::Reshape>() && site.sole_use(x) ? x.operand(0) : x;
   const auto* transpose = moved.made_by<ir::Transpose>();
   const int64_t channels = site.result().dim(3);
-  if (transpose == nullptr || !site.sole_use(moved) || !op.window[0].is_identity() || !op.window[1].is_identity() ||
+  if (transpose == nullptr || !site.sole_use(moved) || !is_pointwise(op.window) ||
       transpose->order.back() != moved.rank() - 1 || moved.dim(-1) != x.dim(3) || channels >= x.dim(3) ||
       moved.rank() < 4) {
     return {};

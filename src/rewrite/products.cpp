@@ -9,9 +9,9 @@ namespace dunnock::rewrite {
 namespace {
 
 bool is_float_and_pointwise(const ir::Conv& op, const Site& site) {
-  return op.groups == 1 && op.window[0].is_identity() && op.window[1].is_identity() &&
-         site.operand(0).element() == DType::f32 && site.operand(1).element() == DType::f32 &&
-         site.result().element() == DType::f32 && site.result().elements() > 0;
+  return op.groups == 1 && is_pointwise(op.window) && site.operand(0).element() == DType::f32 &&
+         site.operand(1).element() == DType::f32 && site.result().element() == DType::f32 &&
+         site.result().elements() > 0;
 }
 
 /// The integers that `x` is 1 at along its last axis, as a last axis of 1, if it is 0 elsewhere.

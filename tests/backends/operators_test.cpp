@@ -1,6 +1,4 @@
 // The operator table, on every instruction-set level.
-#include <cmath>
-
 #include "backends/operator_table.hpp"
 #include "ir/nodes.hpp"
 #include "support/harness.hpp"
@@ -32,19 +30,6 @@ TEST_P(Operators, MatchTheReferenceOnEveryLevel) {
     }
   }
   EXPECT_EQ(unreached, std::vector<std::string>());
-}
-
-/// In the L2 norm, which is what the contract's bound for float16 is of.
-double relative_error(const Tensor& actual, const Tensor& expected) {
-  const std::vector<double> ours = numbers(actual);
-  const std::vector<double> theirs = numbers(expected);
-  double error = 0;
-  double size = 0;
-  for (size_t i = 0; i < theirs.size(); ++i) {
-    error += std::pow(ours.at(i) - theirs[i], 2);
-    size += std::pow(theirs[i], 2);
-  }
-  return error == 0 ? 0 : std::sqrt(error / size);
 }
 
 TEST_P(Operators, StayNearTheReferenceInFloat16AndSayWhereItRuns) {

@@ -101,6 +101,19 @@ std::vector<double> numbers(const Tensor& tensor) {
   return {converted.values<double>().begin(), converted.values<double>().end()};
 }
 
+double relative_error(const Tensor& actual, const Tensor& expected) {
+  const std::vector<double> ours = numbers(actual);
+  const std::vector<double> theirs = numbers(expected);
+  EXPECT_EQ(ours.size(), theirs.size());
+  double error = 0;
+  double size = 0;
+  for (size_t i = 0; i < theirs.size(); ++i) {
+    error += std::pow(ours.at(i) - theirs[i], 2);
+    size += std::pow(theirs[i], 2);
+  }
+  return error == 0 ? 0 : std::sqrt(error / size);
+}
+
 ::testing::AssertionResult matches(const Tensor& actual, const Tensor& expected, double tolerance, int steps) {
   if (actual.dtype() != expected.dtype() || actual.shape() != expected.shape()) {
     return ::testing::AssertionFailure() << text("{} {} is not {} {}", actual.dtype(), actual.shape(), expected.dtype(),

@@ -42,6 +42,9 @@ Outcome run_on(const Sketch& sketch, const Values& outputs, std::unique_ptr<back
 ::testing::AssertionResult matches(const Tensor& actual, const Tensor& expected, double tolerance = 1e-5,
                                    int steps = 0);
 
+/// In the L2 norm, which is what the contract's bound for float16 is of.
+double relative_error(const Tensor& actual, const Tensor& expected);
+
 std::vector<double> numbers(const Tensor& tensor);
 
 /// How many seeds a property test tries: `usual`, or what DUNNOCK_SEEDS asks for.

@@ -104,8 +104,7 @@ class Product {
         epilogue_(graph_, lowering.cluster()),
         channels_(graph_.type(node_.output).shape.back()),
         groups_(conv_ ? conv_->groups : 1),
-        constant_(
-            std::all_of(node_.inputs.begin() + 1, node_.inputs.end(), [&](ValueId v) { return graph_.constant(v); })),
+        constant_(ir::has_constant_parameters(graph_, node_)),
         mixed_(mixed_form(graph_, node_)) {
     if (const Quantization* q = weights_.element.quantization()) zero_points_ = q->zero_points;
     arithmetic_ = kernels::choose_arithmetic(lowering.kernels, mixed_ == Mixed::dynamic ? DType::i8 : data_.dtype(),

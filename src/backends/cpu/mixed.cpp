@@ -26,10 +26,8 @@ Mixed mixed_form(const Graph& graph, const Node& node) {
   const ir::Type& weights = graph.type(node.inputs[1]);
   const Quantization* q = weights.element.quantization();
   const auto* conv = std::get_if<ir::Conv>(&node.op);
-  const bool pointwise = conv ? conv->groups == 1 && conv->window[0].is_identity() && conv->window[1].is_identity()
-                              : weights.shape.size() == 2;
-  const bool constant =
-      std::all_of(node.inputs.begin() + 1, node.inputs.end(), [&](ValueId v) { return graph.constant(v); });
+  const bool pointwise = conv ? conv->groups == 1 && is_pointwise(conv->window) : weights.shape.size() == 2;
+  const bool constant = ir::has_constant_parameters(graph, node);
   const int64_t depth = graph.type(node.inputs[0]).shape.back();
   if (q == nullptr || !is_byte(weights.dtype()) || !pointwise || !constant || depth < kLeastDynamicDepth)
     return Mixed::no;

@@ -198,11 +198,12 @@ std::vector<Group> schedule(const Steps& steps, const std::vector<Usage>& usage,
     work += step.op->nanoseconds + static_cast<double>(step.op->weight_bytes) * kPerFarByte;
   std::pair<std::vector<Group>, double> best{{}, std::numeric_limits<double>::infinity()};
   // Fewer threads are only worth weighing while they could beat the best even if they shared the work perfectly.
-  for (int threads = team.size();
-       threads >= 1 && work / threads<best.second; threads = threads> team.quick() ? team.quick() : threads / 2) {
+  int threads = team.size();
+  while (threads >= 1 && work / threads < best.second) {
     auto candidate = Scheduler(steps, usage, team, threads, caches).run();
     candidate.second += kWakeUp * std::log2(threads);
     if (candidate.second < best.second) best = std::move(candidate);
+    threads = threads > team.quick() ? team.quick() : threads / 2;
   }
   return std::move(best.first);
 }

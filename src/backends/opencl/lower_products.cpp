@@ -37,7 +37,7 @@ class Product {
         constant_(lowering.graph.constant(node_.inputs[1]) != nullptr),
         batch_axes_(conv_ ? 0 : weight_type_.shape.size() - 2),
         groups_(conv_ ? conv_->groups : 1),
-        windowed_(conv_ && !(conv_->window[0].is_identity() && conv_->window[1].is_identity())),
+        windowed_(conv_ && !is_pointwise(conv_->window)),
         packing_(choose_packing()),
         kernel_(lowering.make_kernel(name(), {cl::gemm})) {}
 

@@ -123,8 +123,8 @@ bool transpose_squares(const CopyCall& shared) {
   constexpr int64_t kSide = kLoad / Z::kSize;
   constexpr int64_t kLine = kCacheLine / Z::kSize;
   if (shared.rows < kSide || shared.columns < Z::kCount) {
-    if constexpr (kBytes > kPiece)
-      return transpose_squares < T, kLoad == kBytes ? kBytes : kBytes / 2, kPiece > (shared);
+    constexpr int64_t kNext = kLoad == kBytes ? kBytes : kBytes / 2;
+    if constexpr (kBytes > kPiece) return transpose_squares<T, kNext, kPiece>(shared);
     return false;
   }
   const CopyCall call = shared;

@@ -1,6 +1,4 @@
 // The inner products that need an extension, against plain definitions of its built-ins; and float16.
-#include <cmath>
-
 #include "backends/opencl/setups.hpp"
 #include "backends/operator_table.hpp"
 
@@ -85,18 +83,6 @@ opencl::Overrides with_prelude(std::string prelude, int64_t seed, bool matrix_un
 }
 
 const Case& case_named(std::string_view name) { return *std::ranges::find(operator_cases(), name, &Case::name); }
-
-double relative_error(const Tensor& actual, const Tensor& expected) {
-  const std::vector<double> got = numbers(actual);
-  const std::vector<double> wanted = numbers(expected);
-  double error = 0;
-  double size = 0;
-  for (size_t i = 0; i < got.size(); ++i) {
-    error += (got[i] - wanted[i]) * (got[i] - wanted[i]);
-    size += wanted[i] * wanted[i];
-  }
-  return error == 0 ? 0 : std::sqrt(error / size);
-}
 
 /// Whether it is within the contract: the same bits for integers, and 1e-2 for floats in fp16.
 bool agrees(std::string_view name, DType dtype, int64_t seed, const opencl::Overrides& overrides) {
