@@ -49,6 +49,12 @@ if(NOT CMAKE_CROSSCOMPILING)
   dunnock_test(test_opencl LABEL opencl USES test_support dunnock_opencl SOURCES
     backends/opencl/operators_test.cpp backends/opencl/setups.cpp backends/opencl/variants_test.cpp)
   target_compile_definitions(test_opencl PRIVATE DUNNOCK_TEST_CACHE="${CMAKE_CURRENT_BINARY_DIR}/opencl-cache")
+  # PoCL's compiler leaks, so leaks are looked for in a second run, which finds every kernel already built.
+  if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=address")
+    add_test(NAME build_opencl_kernels COMMAND test_opencl --gtest_brief=1)
+    set_tests_properties(build_opencl_kernels PROPERTIES ENVIRONMENT LSAN_OPTIONS=detect_leaks=0 FIXTURES_SETUP built_kernels)
+    set_tests_properties(test_opencl PROPERTIES FIXTURES_REQUIRED built_kernels)
+  endif()
   find_library(DUNNOCK_OPENCL_LOADER OpenCL REQUIRED)
   add_library(mali MODULE support/mock_mali.cpp)
   target_link_libraries(mali PRIVATE -Wl,--no-as-needed ${DUNNOCK_OPENCL_LOADER} ${CMAKE_DL_LIBS})
