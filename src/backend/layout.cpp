@@ -1,6 +1,7 @@
 #include "backend/layout.hpp"
 
 #include <algorithm>
+#include <unordered_map>
 
 #include "base/strided.hpp"
 #include "base/watch.hpp"
@@ -48,10 +49,9 @@ class Planner {
         edges_(edges),
         takes_(takes),
         cluster_of_(graph.nodes().size()),
-        homes_(graph.value_count()),
         views_(graph.value_count()),
-        dense_(graph.value_count()),
         readers_(graph.value_count()) {
+    layout_.steps.reserve(clusters.size());
     for (const Cluster& cluster : clusters) {
       for (const NodeId id : cluster.nodes) cluster_of_[id] = &cluster;
       for (const ValueId value : cluster.reads) readers_[value].push_back(&cluster);
@@ -109,7 +109,7 @@ class Planner {
   /// Makes `view` the value's home, if it can be computed straight into it.
   bool settle(ValueId value, View view, int depth = 0) {
     const NodeId id = graph_.producer(value);
-    if (id == kNone || homes_[value] || depth > kLongestChain) return false;
+    if (id == kNone || homes_.contains(value) || depth > kLongestChain) return false;
     const auto reads_it = [&](const Cluster* reader) { return takes(*reader, value, view.strides); };
     if (!std::all_of(readers_[value].begin(), readers_[value].end(), reads_it)) return false;
     const bool settles = cluster_of_[id]      ? takes(*cluster_of_[id], value, view.strides)
@@ -165,16 +165,16 @@ class Planner {
   void reserve(NodeId id) {
     const ValueId result = node(id).output;
     if (joins(node(id).op)) {
-      if (!homes_[result]) homes_[result] = allocate(result);
+      if (!homes_.contains(result)) homes_[result] = allocate(result);
       return for_each_part(id, [&](ValueId part, const View& place) { settle(part, place); });
     }
     // If a transpose would be copied for its readers, what makes its operand may be able to do that as it goes.
     const NodeId before = graph_.producer(node(id).inputs[0]);
     if (std::holds_alternative<ir::Reshape>(node(id).op) && before != kNone &&
-        std::holds_alternative<ir::Transpose>(node(before).op) && !homes_[result]) {
+        std::holds_alternative<ir::Transpose>(node(before).op) && !homes_.contains(result)) {
       settle(result, allocate(result));
     }
-    if (std::holds_alternative<ir::Transpose>(node(id).op) && !homes_[result] && !readers_[result].empty()) {
+    if (std::holds_alternative<ir::Transpose>(node(id).op) && !homes_.contains(result) && !readers_[result].empty()) {
       const Shape dense = dense_byte_strides(type(node(id).inputs[0]));
       Shape strides;
       for (const int64_t axis : std::get<ir::Transpose>(node(id).op).order) strides.push_back(dense[axis]);
@@ -210,11 +210,12 @@ class Planner {
 
   void place(const Cluster& cluster) {
     Placement step{&cluster};
+    step.reads.reserve(cluster.reads.size());
     for (const ValueId value : cluster.reads)
       step.reads.push_back(takes(cluster, value, view_of(value).strides) ? views_[value] : densely(value));
     const ir::Node& last = node(cluster.nodes.back());
     for (ValueId result = last.output; result < last.output + last.output_count; ++result) {
-      step.results.push_back(homes_[result] ? homes_[result] : allocate(result));
+      step.results.push_back(homes_.contains(result) ? homes_[result] : allocate(result));
       views_[result] = step.results.back();
       views_[result].through.clear();
     }
@@ -306,7 +307,8 @@ class Planner {
   const TakesStrides& takes_;
   Layout layout_;  // its storages start with the inputs, and then the outputs
   std::vector<const Cluster*> cluster_of_;
-  std::vector<View> homes_, views_, dense_;
+  std::vector<View> views_;
+  std::unordered_map<ValueId, View> homes_, dense_;  // few values have either
   std::vector<std::vector<const Cluster*>> readers_;
 };
 

@@ -4,6 +4,7 @@
 
 #include "base/watch.hpp"
 #include "ir/evaluate.hpp"
+#include "ir/nodes.hpp"
 
 namespace dunnock::ir {
 namespace {
@@ -27,6 +28,23 @@ std::vector<T> contents(const Value& value) {
   const std::span<T> values = converted.values<T>();
   return {values.begin(), values.end()};
 }
+
+/// A value for each of a graph's, which starts as kNone. Its cost goes with the pages that are used, so that taking
+/// many small parts of a large graph is not quadratic.
+class Renaming {
+ public:
+  explicit Renaming(size_t values) : pages_(values / kPage + 1) {}
+
+  ValueId& operator[](ValueId value) {
+    std::vector<ValueId>& page = pages_[value / kPage];
+    if (page.empty()) page.assign(kPage, kNone);
+    return page[value % kPage];
+  }
+
+ private:
+  static constexpr size_t kPage = 1024;
+  std::vector<std::vector<ValueId>> pages_;
+};
 
 /// A node whose operands are all constant.
 struct Recipe {
@@ -71,6 +89,13 @@ Tensor Value::resolve() const { return constant() ? graph().load(id_) : graph().
 std::vector<int64_t> Value::ints() const { return contents<int64_t>(*this); }
 std::vector<double> Value::reals() const { return contents<double>(*this); }
 
+std::vector<const Type*> types_of(std::span<const Value> values) {
+  std::vector<const Type*> types;
+  types.reserve(values.size());
+  for (const Value value : values) types.push_back(&value.type());
+  return types;
+}
+
 void Graph::admit(const Type& type, size_t operands) {
   type.validate();
   // An empty tensor counts as if it had one element across, because work may go by its other dimensions.
@@ -83,7 +108,8 @@ void Graph::admit(const Type& type, size_t operands) {
   poll(kWorkPerOperator);
 }
 
-ValueId Graph::add_value(Slot slot) {
+ValueId Graph::add_value(Slot slot, NodeId producer) {
+  producers_.push_back(producer);
   values_.push_back(std::move(slot));
   return static_cast<ValueId>(values_.size() - 1);
 }
@@ -101,15 +127,12 @@ Value Graph::add_constant(Type type, ConstantPtr constant) {
 }
 
 Value Graph::add(Op op, std::span<const Value> operands, const std::optional<Element>& element) {
-  std::vector<const Type*> types;
-  types.reserve(operands.size());
   bool constant = !is_composite(op);
   for (const Value& operand : operands) {
     require<Error>(&operand.graph() == this, "an operand belongs to another graph");
-    types.push_back(&operand.type());
     constant = constant && operand.constant();
   }
-  std::vector<Type> results = infer(op, types);
+  std::vector<Type> results = infer(op, types_of(operands));
   if (element && *element != results[0].element) {
     const auto* elementwise = std::get_if<Elementwise>(&op);
     require(is_arithmetic(op) && element->dtype() != DType::c64 &&
@@ -117,6 +140,8 @@ Value Graph::add(Op op, std::span<const Value> operands, const std::optional<Ele
             "{} cannot give {}", name_of(op), *element);
     results[0].element = *element;
   }
+  if (const auto* resize = std::get_if<Resize>(&op))
+    bytes_ += (resize->rows.size() + resize->columns.size()) * sizeof(float);
   for (const Type& result : results) admit(result, operands.size());
   const bool empty = std::all_of(results.begin(), results.end(), [](const Type& t) { return t.bytes() == 0; });
   if (constant || empty) return fold(std::move(op), empty ? operands.first(0) : operands, std::move(results));
@@ -124,8 +149,8 @@ Value Graph::add(Op op, std::span<const Value> operands, const std::optional<Ele
   Node node{std::move(op), {}, static_cast<ValueId>(values_.size()), static_cast<int>(results.size()), sources_};
   node.inputs.reserve(operands.size());
   for (const Value& operand : operands) node.inputs.push_back(operand.id());
-  for (Type& result : results) values_.push_back({std::move(result), nullptr, static_cast<NodeId>(nodes_.size())});
-  return {*this, nodes_.emplace_back(std::move(node)).output};
+  for (Type& result : results) add_value({std::move(result)}, static_cast<NodeId>(nodes_.size()));
+  return {*this, nodes_.push_back(std::move(node)).output};
 }
 
 Value Graph::fold(Op op, std::span<const Value> operands, std::vector<Type> results) {
@@ -185,29 +210,41 @@ std::vector<NodeId> Graph::ancestors(std::span<const ValueId> outputs,
   return order;
 }
 
-Graph Graph::extract(std::span<const ValueId> inputs, std::span<const ValueId> outputs) const {
+template <class Self>
+Graph Graph::extract_from(Self& whole, std::span<const ValueId> inputs, std::span<const ValueId> outputs) {
   Graph part;
-  std::vector<ValueId> renamed(values_.size(), kNone);
-  for (const ValueId input : inputs) renamed[input] = part.add_input(type(input)).id();
-  const auto rename = [&](ValueId value) {
-    if (renamed[value] == kNone) {
-      require<Error>(constant(value) != nullptr, "a part of a graph needs a value that it is not given");
-      renamed[value] = static_cast<ValueId>(part.values_.size());
-      part.values_.push_back(values_[value]);
-    }
-    return renamed[value];
+  Renaming renamed(whole.value_count());
+  for (const ValueId input : inputs) renamed[input] = part.add_input(whole.type(input)).id();
+  // Moving from a graph that is const copies.
+  const auto take = [&](ValueId value, NodeId producer) {
+    return part.add_value(std::move(whole.values_[value]), producer);
   };
-  for (const NodeId id : ancestors(outputs, [&](ValueId value) { return renamed[value] != kNone; })) {
-    Node& node = part.nodes_.emplace_back(nodes_[id]);
+  const auto rename = [&](ValueId value) {
+    if (renamed[value] != kNone) return renamed[value];
+    require<Error>(whole.constant(value) != nullptr, "a part of a graph needs a value that it is not given");
+    return renamed[value] = take(value, kNone);
+  };
+  for (const NodeId id : whole.ancestors(outputs, [&](ValueId value) { return renamed[value] != kNone; })) {
+    const auto new_id = static_cast<NodeId>(part.nodes_.size());
+    Node& node = part.nodes_.push_back(std::move(whole.nodes_[id]));
     for (ValueId& input : node.inputs) input = rename(input);
-    const ValueId first = std::exchange(node.output, static_cast<ValueId>(part.values_.size()));
-    for (int i = 0; i < node.output_count; ++i) {
-      if (renamed[first + i] == kNone) renamed[first + i] = node.output + i;
-      part.values_.push_back({type(first + i), nullptr, static_cast<NodeId>(part.nodes_.size() - 1)});
+    const ValueId first = std::exchange(node.output, static_cast<ValueId>(part.value_count()));
+    for (ValueId result = first; result < first + node.output_count; ++result) {
+      const ValueId taken = take(result, new_id);
+      if (renamed[result] == kNone) renamed[result] = taken;
     }
   }
   for (const ValueId output : outputs) part.outputs_.push_back(rename(output));
   return part;
+}
+
+Graph Graph::extract(std::span<const ValueId> inputs, std::span<const ValueId> outputs) const& {
+  return extract_from(*this, inputs, outputs);
+}
+
+Graph Graph::extract(std::span<const ValueId> inputs, std::span<const ValueId> outputs) && {
+  Graph whole = std::move(*this);
+  return extract_from(whole, inputs, outputs);
 }
 
 std::vector<int> Graph::count_uses() const {
@@ -222,12 +259,9 @@ std::vector<int> Graph::count_uses() const {
 void Graph::verify() const {
   for (NodeId id = 0; id < std::ssize(nodes_); ++id) {
     const Node& node = nodes_[id];
-    std::vector<const Type*> types;
-    for (const ValueId input : node.inputs) {
+    for (const ValueId input : node.inputs)
       require<Error>(producer(input) < id, "node {} reads the later node {}", id, producer(input));
-      types.push_back(&type(input));
-    }
-    const std::vector<Type> expected = infer(node.op, types);
+    const std::vector<Type> expected = infer(node.op, operand_types(*this, node));
     require<Error>(std::ssize(expected) == node.output_count, "node {} has {} results", id, node.output_count);
     for (int i = 0; i < node.output_count; ++i) {
       const Type& actual = type(node.output + i);

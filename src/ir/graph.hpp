@@ -1,13 +1,13 @@
 // The graph of primitives, at concrete shapes.
 #pragma once
 
-#include <deque>
 #include <functional>
 #include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "base/stable_vector.hpp"
 #include "ir/constant.hpp"
 #include "ir/primitives.hpp"
 
@@ -80,6 +80,9 @@ class Value {
 
 using Values = std::vector<Value>;
 
+/// As the shape rules take them.
+std::vector<const Type*> types_of(std::span<const Value> values);
+
 /// Adds a computation to a graph. It is called again for each new set of shapes, and must then do the same again.
 using Function = std::function<Values(Graph&, std::span<const Value>)>;
 
@@ -125,21 +128,23 @@ class Graph {
   /// Throws if there is none.
   Host& host() const;
 
-  size_t value_count() const { return values_.size(); }
+  size_t value_count() const { return producers_.size(); }
   const Type& type(ValueId id) const { return values_[id].type; }
   const ConstantPtr& constant(ValueId id) const { return values_[id].constant; }
-  NodeId producer(ValueId id) const { return values_[id].producer; }
+  NodeId producer(ValueId id) const { return producers_[id]; }
   /// The data of a constant value.
   Tensor load(ValueId id) const { return constant(id)->load(type(id).dtype(), type(id).shape); }
 
-  std::deque<Node>& nodes() { return nodes_; }
-  const std::deque<Node>& nodes() const { return nodes_; }
+  StableVector<Node>& nodes() { return nodes_; }
+  const StableVector<Node>& nodes() const { return nodes_; }
   const std::vector<ValueId>& inputs() const { return inputs_; }
   const std::vector<ValueId>& outputs() const { return outputs_; }
   void set_outputs(std::vector<ValueId> outputs) { outputs_ = std::move(outputs); }
 
   /// A graph of just what computes `outputs` from `inputs`, with each node after those that it reads.
-  Graph extract(std::span<const ValueId> inputs, std::span<const ValueId> outputs) const;
+  Graph extract(std::span<const ValueId> inputs, std::span<const ValueId> outputs) const&;
+  /// The same, made of the parts of this one, which is left empty.
+  Graph extract(std::span<const ValueId> inputs, std::span<const ValueId> outputs) &&;
   /// The nodes that `outputs` need, in that order. The search stops at values for which `given` holds.
   std::vector<NodeId> ancestors(std::span<const ValueId> outputs, const std::function<bool(ValueId)>& given) const;
   /// For each value, how many operands and outputs refer to it.
@@ -152,17 +157,19 @@ class Graph {
   struct Slot {
     Type type;
     ConstantPtr constant;
-    NodeId producer = kNone;
   };
 
   /// Holds the graph, which is about to get such a value, to the thread's limits.
   void admit(const Type& type, size_t operands = 0);
-  ValueId add_value(Slot slot);
+  ValueId add_value(Slot slot, NodeId producer = kNone);
+  template <class Self>
+  static Graph extract_from(Self& whole, std::span<const ValueId> inputs, std::span<const ValueId> outputs);
   Value fold(Op op, std::span<const Value> operands, std::vector<Type> results);
 
   Host* host_;
-  std::deque<Slot> values_;
-  std::deque<Node> nodes_;
+  StableVector<Slot> values_;
+  std::vector<NodeId> producers_;  // by value, and apart from the rest because walks read little else
+  StableVector<Node> nodes_;
   std::vector<ValueId> inputs_, outputs_;
   std::vector<SourceId> sources_;
   size_t bytes_ = 0;  // roughly, what has been added

@@ -42,23 +42,17 @@ Value expand(const ir::Op& op, std::span<const Value> operands) {
 
 Value product(const ir::Op& op, Value data, Value weights, Value bias, bool raw_sums) {
   Values operands{uniform(data), weights};
-  const bool integer = ir::has_integer_sums(op, types_of(operands));
+  const bool integer = ir::has_integer_sums(op, ir::types_of(operands));
   require(!raw_sums || integer, "integer sums cannot be taken of {} and {}", data.element(), weights.element());
   const std::optional<Element> element = raw_sums ? std::optional<Element>(DType::i32) : std::nullopt;
   if (!bias) return data.graph().add(op, operands, element);
   operands.push_back(bias);
-  if (integer && !ir::has_integer_sums(op, types_of(operands))) return product(op, data, weights, {}, raw_sums) + bias;
+  if (integer && !ir::has_integer_sums(op, ir::types_of(operands)))
+    return product(op, data, weights, {}, raw_sums) + bias;
   require<UnsupportedError>(integer || bias.element().real() == data.element().real(),
                             "a bias of {} cannot be added to the products of {} and {}", bias.element(), data.element(),
                             weights.element());
   return data.graph().add(op, operands, element);
-}
-
-std::vector<const ir::Type*> types_of(std::span<const Value> values) {
-  std::vector<const ir::Type*> types;
-  types.reserve(values.size());
-  for (const Value value : values) types.push_back(&value.type());
-  return types;
 }
 
 }  // namespace dunnock::ops

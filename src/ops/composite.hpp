@@ -11,7 +11,4 @@ Value expand(const ir::Op& op, std::span<const Value> operands);
 /// Adds a Conv or MatMul. If a bias is all that would keep it from having integer sums, that is added afterwards.
 Value product(const ir::Op& op, Value data, Value weights, Value bias, bool raw_sums = false);
 
-/// The types of some values, as the shape rules take them.
-std::vector<const ir::Type*> types_of(std::span<const Value> values);
-
 }  // namespace dunnock::ops

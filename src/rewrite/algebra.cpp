@@ -97,13 +97,13 @@ Value fold_shift_into_bias(const ir::Elementwise& op, const Site& site) {
   if (!found) return {};
   auto& [product, shift, operands] = *found;
   const ir::Op& multiply = product.producer()->op;
-  const bool integer = ir::has_integer_sums(multiply, ops::types_of(operands));
+  const bool integer = ir::has_integer_sums(multiply, ir::types_of(operands));
   if (integer && (operands.size() == 3 || op.fn == Fn::sub)) return {};
   if (op.fn == Fn::sub) shift = -shift;
   if (operands.size() == 3) shift = ops::convert(operands[2], DType::f32) + shift;
   operands.resize(3);
   operands[2] = shift;
-  if (integer != ir::has_integer_sums(multiply, ops::types_of(operands))) return {};
+  if (integer != ir::has_integer_sums(multiply, ir::types_of(operands))) return {};
   return site.with(multiply, operands);
 }
 

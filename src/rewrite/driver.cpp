@@ -1,8 +1,10 @@
 #include "rewrite/driver.hpp"
 
 #include <algorithm>
+#include <numeric>
 #include <unordered_map>
 
+#include "base/watch.hpp"
 #include "ir/nodes.hpp"
 
 namespace dunnock::rewrite {
@@ -33,7 +35,12 @@ class Driver {
   Graph run() {
     for (int pass = 0; pass < kMostPasses && std::exchange(left_a_sole_use_, false); ++pass) {
       equals_.clear();
-      pending_ = graph_.ancestors(graph_.outputs(), [](ValueId) { return false; });
+      if (changed_) {
+        pending_ = graph_.ancestors(graph_.outputs(), [](ValueId) { return false; });
+      } else {
+        pending_.resize(graph_.nodes().size());
+        std::iota(pending_.begin(), pending_.end(), 0);
+      }
       std::reverse(pending_.begin(), pending_.end());
       while (!pending_.empty()) {
         Node& node = graph_.nodes()[pending_.back()];
@@ -44,7 +51,7 @@ class Driver {
       for (ValueId& output : outputs) output = current(output);
       graph_.set_outputs(std::move(outputs));
     }
-    return changed_ ? graph_.extract(graph_.inputs(), graph_.outputs()) : std::move(graph_);
+    return changed_ ? std::move(graph_).extract(graph_.inputs(), graph_.outputs()) : std::move(graph_);
   }
 
  private:
@@ -58,6 +65,7 @@ class Driver {
   }
 
   void visit(Node& node) {
+    poll(kWorkPerOperator);
     for (ValueId& input : node.inputs) input = current(input);
     if (node.output_count != 1) return;
     const auto first_new = static_cast<NodeId>(graph_.nodes().size());

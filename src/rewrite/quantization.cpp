@@ -67,7 +67,7 @@ Value fold_dequantize(const Site& site) {
   }
   if (operands.empty()) return {};
   if (!product) return site.with(site.op(), operands);
-  if (!ir::has_integer_sums(site.op(), ops::types_of(std::span(operands).first(2)))) return {};
+  if (!ir::has_integer_sums(site.op(), ir::types_of(std::span(operands).first(2)))) return {};
   const bool raw_sums = !site.result().element().real();
   const Value sums =
       ops::product(site.op(), operands[0], operands[1], site.arity() == 3 ? operands[2] : Value(), raw_sums);

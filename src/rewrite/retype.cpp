@@ -27,7 +27,7 @@ class Retyper {
     for (const Node& node : old_.nodes()) copy(node);
     std::vector<ValueId> outputs;
     for (const ValueId output : old_.outputs()) outputs.push_back(as(output, old_.type(output).element).id());
-    return new_.extract(new_.inputs(), outputs);
+    return std::move(new_).extract(new_.inputs(), outputs);
   }
 
  private:

@@ -128,14 +128,17 @@ class Tracer final : public ir::Host {
     poll();
     const auto is_known = [&](ValueId value) { return known_.contains(value); };
     const std::vector<ir::NodeId> nodes = graph_.ancestors(wanted, is_known);
-    std::vector<int> other_uses = graph_.count_uses();
-    for (const ir::NodeId node : nodes) {
-      for (const ValueId input : graph_.nodes()[node].inputs) --other_uses[input];
-    }
+    const auto count_reads = [&](ir::NodeId node, int change) {
+      for (const ValueId input : graph_.nodes()[node].inputs) uses_[input] += change;
+    };
+    uses_.resize(graph_.value_count());
+    for (; counted_ < std::ssize(graph_.nodes()); ++counted_) count_reads(counted_, 1);
+    for (const ir::NodeId node : nodes) count_reads(node, -1);
     std::vector<ValueId> outputs = wanted;
     for (const ir::NodeId node : nodes) {
-      if (other_uses[graph_.nodes()[node].output] > 0) outputs.push_back(graph_.nodes()[node].output);
+      if (uses_[graph_.nodes()[node].output] > 0) outputs.push_back(graph_.nodes()[node].output);
     }
+    for (const ir::NodeId node : nodes) count_reads(node, 1);
     const std::vector<ValueId> inputs = roots_of(outputs, is_known);
     // The plan is kept until the real ones are made, so that they find its weights still packed.
     const Plan& plan = probes_.emplace_back(graph_.extract(inputs, outputs), progress_.environment);
@@ -153,6 +156,7 @@ class Tracer final : public ir::Host {
 
   /// For each new event, the values that its stage must give: its operands, and what later stages read of its nodes.
   std::vector<std::vector<ValueId>> results_of_stages(std::span<const Event> events) const {
+    if (events.size() == 1) return {events[0].operands};
     std::vector<std::vector<ValueId>> results(events.size());
     std::vector<int> home(graph_.value_count(), kNone);
     std::vector<bool> in_slot(graph_.value_count());
@@ -204,9 +208,11 @@ class Tracer final : public ir::Host {
       }
       const std::vector<ValueId> inputs = roots_of(results[i], [&](ValueId v) { return slot_of.contains(v); });
       for (const ValueId input : inputs) stage->reads.push_back(slot_of.at(input));
-      stage->plan = std::make_unique<Plan>(graph_.extract(inputs, results[i]), progress_.environment);
       for (const ValueId result : results[i]) stage->results.push_back(graph_.type(result));
       stage->last = i + 1 == events.size();
+      stage->plan = std::make_unique<Plan>(
+          stage->last ? std::move(graph_).extract(inputs, results[i]) : graph_.extract(inputs, results[i]),
+          progress_.environment);
       if (stage->last) {
         for (const Variable& variable : variables_) {
           if (variable.after != variable.before) stage->writes.push_back(variable.read.index);
@@ -233,6 +239,8 @@ class Tracer final : public ir::Host {
   std::vector<Variable> variables_;
   std::unordered_map<ValueId, void*> known_;
   std::unordered_map<ValueId, Tensor> decided_;
+  std::vector<int> uses_;  // by the first `counted_` nodes
+  ir::NodeId counted_ = 0;
   std::vector<Tensor> held_;
   std::list<Plan> probes_;
 };

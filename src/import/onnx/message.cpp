@@ -25,6 +25,8 @@ void append_varints(std::string_view data, std::vector<int64_t>& values) {
 
 Message::Message(std::string_view bytes) : size_(bytes.size()) {
   using protozero::pbf_wire_type;
+  constexpr size_t kUsualFields = 8;
+  if (!bytes.empty()) fields_.reserve(kUsualFields);
   try {
     protozero::pbf_reader reader(bytes.data(), bytes.size());
     while (reader.next()) {

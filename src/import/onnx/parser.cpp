@@ -174,17 +174,22 @@ class Parser {
   }
 
   /// Functions that call each other can multiply a small file.
-  void count(size_t bytes) {
+  void count(uint64_t bytes) {
     copied_.add("reading the model", bytes);
     poll(static_cast<int64_t>(bytes));
   }
 
   /// All outputs are declared before any input is looked up, since files do not always list their nodes in order.
   void read_nodes(const std::vector<std::string_view>& items, Scope& scope, Results results) {
+    require_operators(nodes_ += items.size());
+    count(uint64_t{kNodeBytes} * items.size());
     std::vector<std::pair<Message, Node>> pending;
+    pending.reserve(items.size());
+    scope.names.reserve(scope.names.size() + items.size());
+    if (scope.body.nodes.empty()) scope.body.nodes.reserve(items.size());
     for (const std::string_view item : items) {
-      require_operators(++nodes_);
-      count(kNodeBytes + (scope.arguments ? item.size() : 0));
+      poll(kWorkPerOperator);
+      if (scope.arguments) count(item.size());
       Message message(item);
       Node node = declare_node(message, scope, results);
       if (node.type == "Constant") {
