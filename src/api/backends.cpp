@@ -34,9 +34,6 @@ class Absent final : public backend::Backend {
   Absent(std::string name, std::string cause) : name_(std::move(name)), cause_(std::move(cause)) {}
 
   std::string name() const override { return name_; }
-  std::optional<std::string> warning() const override {
-    return text("the backend {} was passed over: {}", name_, cause_);
-  }
   std::optional<std::string> absence() const override { return cause_; }
   std::optional<std::string> refusal(const ir::Graph& /*graph*/, const ir::Node& /*node*/) const override {
     return cause_;

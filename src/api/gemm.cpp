@@ -28,14 +28,14 @@ class Recent {
  public:
   template <class Matches, class Make>
   std::shared_ptr<const Value> get(Matches matches, Make make) {
+    if (auto found = find(matches)) return found;
+    const std::lock_guard making(making_);
+    if (auto found = find(matches)) return found;
+    // Values are made and destroyed outside the mutex, which a fork waits for.
+    std::list<std::shared_ptr<const Value>> aside{std::make_shared<Value>(make())};
     const std::lock_guard lock(mutex_);
-    const auto found = std::ranges::find_if(values_, [&](const auto& value) { return matches(*value); });
-    if (found != values_.end()) {
-      values_.splice(values_.begin(), values_, found);
-    } else {
-      values_.push_front(std::make_shared<Value>(make()));
-      if (values_.size() > kCapacity) values_.pop_back();
-    }
+    values_.splice(values_.begin(), aside);
+    if (values_.size() > kCapacity) aside.splice(aside.begin(), values_, std::prev(values_.end()));
     return values_.front();
   }
 
@@ -45,7 +45,17 @@ class Recent {
   }
 
  private:
-  std::mutex mutex_;
+  template <class Matches>
+  std::shared_ptr<const Value> find(Matches matches) {
+    const std::lock_guard lock(mutex_);
+    const auto found = std::ranges::find_if(values_, [&](const auto& value) { return matches(*value); });
+    if (found == values_.end()) return nullptr;
+    values_.splice(values_.begin(), values_, found);
+    return values_.front();
+  }
+
+  Turn making_;
+  Mutex mutex_;
   std::list<std::shared_ptr<const Value>> values_;
 };
 
@@ -88,20 +98,13 @@ std::byte* arena_of(size_t bytes) {
   return static_cast<std::byte*>(arena.data());
 }
 
-/// A plan's steps name the operators of a model, and a product has none.
-class NoModel final : public Model {
-  const ModelInfo& info() const override { return info_; }
-  ir::Values build(ir::Graph& /*graph*/, std::span<const ir::Value> /*inputs*/) const override { return {}; }
-  ModelInfo info_;
-};
-
 }  // namespace
 
 struct Gemm::Impl {
   explicit Impl(const GemmOptions& given)
       : options(given),
         environment{
-            std::make_shared<NoModel>(),
+            nullptr,
             api::make_backends({.backends = {given.backend}, .threads = given.threads, .precision = given.precision})} {
   }
 

@@ -69,11 +69,11 @@ Engine::Engine(std::shared_ptr<const Model> model, std::string name, const Sessi
           [this](ir::Graph& graph, std::span<const ir::Value> in) { return environment_.model->build(graph, in); },
           input_elements(info_), environment_) {
   for (const auto& backend : environment_.backends) {
+    if (const auto cause = backend->absence()) environment_.warnings.add(runtime::passed_over(backend->name(), *cause));
     if (const std::optional<std::string> warning = backend->warning()) environment_.warnings.add(*warning);
   }
   const std::optional<std::vector<ir::Type>> outputs =
       choose_shapes(options) ? executable_.prepare(usual_shapes_) : std::nullopt;
-  for (const BlobPtr& blob : environment_.model->blobs()) blob->finish_loading();
   const bool one_shape = std::all_of(info_.inputs.begin(), info_.inputs.end(), is_fixed);
   const bool resized =
       !std::ranges::equal(info_.inputs, environment_.model->info().inputs, {}, &TensorInfo::shape, &TensorInfo::shape);

@@ -61,10 +61,12 @@ class Backend {
   virtual std::optional<std::string> absence() const { return {}; }
   /// The time that running a program costs beyond its work, with so many bytes of inputs and outputs.
   virtual double visit_seconds(size_t /*bytes*/) const { return 0; }
+  /// Any other backend is never asked about a custom operator.
+  virtual bool runs_custom_operators() const { return false; }
   /// Nothing if it can run the node, and otherwise the reason that it cannot.
   virtual std::optional<std::string> refusal(const ir::Graph& graph, const ir::Node& node) const = 0;
   /// The graph has only nodes that it did not refuse. The program must not point into any constant's data, which may
-  /// be a mapped file: it keeps its own copies through `weights`. A RunError means that its device failed.
+  /// be borrowed: it keeps its own copies through `weights`. A RunError means that its device failed.
   virtual std::unique_ptr<Program> compile(ir::Graph graph, const Edges& edges, WeightStore& weights) const = 0;
 };
 

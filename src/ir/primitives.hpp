@@ -175,7 +175,6 @@ struct Suppress {
 
 /// A call of the program's own code, on plain elements. Only `reference` takes it.
 struct Custom {
-  static constexpr const char* kRefusal = "a custom operator runs its own code";
   std::string name;
   Digest identity;
   std::vector<Type> results;

@@ -6,9 +6,14 @@
 
 #include "backend/backend.hpp"
 #include "base/locks.hpp"
+#include "base/text.hpp"
 #include "ir/model.hpp"
 
 namespace dunnock::runtime {
+
+inline std::string passed_over(std::string_view backend, std::string_view cause) {
+  return text("the backend {} was passed over: {}", backend, cause);
+}
 
 class Warnings {
  public:
@@ -28,7 +33,7 @@ class Warnings {
 
 /// What all the plans of one session share.
 struct Environment {
-  std::shared_ptr<const Model> model;
+  std::shared_ptr<const Model> model;  ///< Null for plans that are made from bare graphs.
   /// In order of preference. The last accepts every primitive.
   std::vector<std::unique_ptr<backend::Backend>> backends;
   backend::WeightStore weights;

@@ -13,11 +13,17 @@ namespace {
 using ir::Value;
 using ir::ValueId;
 
+std::optional<std::string> refusal_by(const backend::Backend& backend, const ir::Graph& graph, const ir::Node& node) {
+  if (std::holds_alternative<ir::Custom>(node.op) && !backend.runs_custom_operators())
+    return "a custom operator runs its own code";
+  return backend.refusal(graph, node);
+}
+
 /// Whether the node has a formula of its own that computing in float32 would not give.
 bool sums_integers(const rewrite::Site& site) {
   const auto* reduce = std::get_if<ir::Reduce>(&site.op());
   const bool sums = std::holds_alternative<ir::Pool>(site.op()) || (reduce && reduce->kind != ir::Reduction::product);
-  return ir::has_integer_sums(site.op(), ops::types_of(site.operands())) ||
+  return ir::has_integer_sums(site.op(), ir::types_of(site.operands())) ||
          (sums && ir::is_summable(site.operand(0).element()));
 }
 
@@ -68,7 +74,7 @@ class Partitioner {
     Seat& seat = seats_[id];
     const auto refusal = [&] {
       return failures_.at(seat.backend) ? failures_[seat.backend]
-                                        : environment_.backends[seat.backend]->refusal(graph_, graph_.nodes()[id]);
+                                        : refusal_by(*environment_.backends[seat.backend], graph_, graph_.nodes()[id]);
     };
     while (const std::optional<std::string> why = refusal()) pass_on(seat, *why);
   }
@@ -156,7 +162,7 @@ size_t first_working(const Failures& failures) {
 ir::Graph legalize(ir::Graph graph, const backend::Backend& backend) {
   return rewrite::apply_rule(std::move(graph), [&](const rewrite::Site& site) {
     const Value result = site.result();
-    if (!backend.refusal(result.graph(), *result.producer())) return Value();
+    if (!refusal_by(backend, result.graph(), *result.producer())) return Value();
     if (const Value widened = in_float32(site)) return widened;
     return ir::is_composite(site.op()) ? ops::convert(ops::expand(site.op(), site.operands()), result.element())
                                        : Value();

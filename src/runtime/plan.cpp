@@ -24,8 +24,7 @@ Plan::Plan(ir::Graph graph, Environment& environment, const backend::Edges& edge
     } catch (const RunError& error) {
       if (!environment.has_fallback(culprit)) throw;
       failures[culprit] = error.what();
-      environment.warnings.add(
-          text("the backend {} was passed over: {}", environment.backends[culprit]->name(), error.what()));
+      environment.warnings.add(passed_over(environment.backends[culprit]->name(), error.what()));
       segments_.clear();
     }
   }
@@ -115,7 +114,8 @@ void Plan::describe(PlanInfo& report) const {
 void Plan::describe(const Segment& segment, PlanInfo& report) const {
   report.arena_bytes = std::max(report.arena_bytes, arena_bytes_ + segment.program->device_bytes());
   report.threads = std::max(report.threads, segment.program->threads());
-  const std::vector<OperatorInfo>& operators = environment_.model->info().operators;
+  std::span<const OperatorInfo> operators;
+  if (environment_.model) operators = environment_.model->info().operators;
   const auto& reasons = segment.part.reasons;
   const size_t first = report.steps.size();
   for (backend::Step& step : segment.program->steps()) {

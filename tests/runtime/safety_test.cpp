@@ -4,6 +4,9 @@
 
 #include <thread>
 
+#include "api/backends.hpp"
+#include "dunnock/extend.hpp"
+#include "dunnock/gemm.hpp"
 #include "runtime/loaded.hpp"
 #include "support/allocations.hpp"
 
@@ -179,22 +182,48 @@ TEST(AMovedSession, RefusesToRun) {
 
 // Neither qemu nor the sanitizers' allocators let the child of a busy threaded process go on.
 #if defined(__x86_64__) && !defined(DUNNOCK_SANITIZED)
-TEST(AFork, FindsTheSessionWorkingWhateverOtherThreadsWereDoing) {
-  Loaded f(convolved);
-  const Numbers expected = Loaded(convolved)(ramp(100));
+/// Forks many times while two threads keep doing `work`. Each child must pass `check`.
+void fork_amid(const std::function<void(size_t round)>& work, const std::function<bool()>& check) {
+  constexpr unsigned kSecondsOfADeadlock = 600;
   std::vector<std::jthread> busy;
   for (size_t i = 0; i < 2; ++i) {
     busy.emplace_back([&](const std::stop_token& stop) {
-      for (size_t round = 0; !stop.stop_requested(); ++round) f(ramp(4 + round % 50));
+      for (size_t round = 0; !stop.stop_requested(); ++round) work(round);
     });
   }
   for (int round = 0; round < 20; ++round) {
     const pid_t child = fork();
-    if (child == 0) _exit(f(ramp(100)) == expected ? 0 : 1);
+    if (child == 0) {
+      alarm(kSecondsOfADeadlock);
+      _exit(check() ? 0 : 1);
+    }
     int status = -1;
     waitpid(child, &status, 0);
     ASSERT_EQ(status, 0);
   }
+}
+
+TEST(AFork, FindsTheSessionWorkingWhateverOtherThreadsWereDoing) {
+  Loaded f(convolved);
+  const Numbers expected = Loaded(convolved)(ramp(100));
+  fork_amid([&](size_t round) { f(ramp(4 + round % 50)); }, [&] { return f(ramp(100)) == expected; });
+}
+
+TEST(AFork, FindsGemmWorkingWhileOtherThreadsPlan) {
+  const std::vector<float> ones(100, 1);
+  const auto sum = [&](int64_t count) {
+    return gemm({Tensor(ones.data(), {1, count}), Tensor(ones.data(), {count, 1})}).values<float>()[0];
+  };
+  fork_amid([&](size_t round) { sum(1 + static_cast<int64_t>(round % 50)); }, [&] { return sum(100) == 100; });
+}
+
+TEST(AFork, FindsTheListsOfPlugInsAndOperatorsFree) {
+  const auto use_both = [] {
+    register_operator("Forgotten", nullptr);
+    return api::plugins().size();
+  };
+  const size_t plugins = use_both();
+  fork_amid([&](size_t) { use_both(); }, [&] { return use_both() == plugins; });
 }
 #endif
 

@@ -43,12 +43,6 @@ class Guarded {
   uint8_t *start_, *data_;
 };
 
-class NoModel final : public Model {
-  const ModelInfo& info() const override { return info_; }
-  Values build(ir::Graph& /*graph*/, std::span<const Value> /*inputs*/) const override { return {}; }
-  ModelInfo info_;
-};
-
 }  // namespace
 
 std::string Target::name() const {
@@ -70,7 +64,7 @@ Outcome run(const Sketch& sketch, const Values& outputs, const Target& target) {
 }
 
 Outcome run_on(const Sketch& sketch, const Values& outputs, std::unique_ptr<backend::Backend> backend, bool optimize) {
-  runtime::Environment environment{std::make_shared<NoModel>(), {}, {}, optimize ? -1 : 0};
+  runtime::Environment environment{nullptr, {}, {}, optimize ? -1 : 0};
   if (backend) environment.backends.push_back(std::move(backend));
   environment.backends.push_back(reference::make_backend({}));
   std::vector<ir::ValueId> ids;

@@ -39,7 +39,6 @@ class Backend final : public backend::Backend {
   std::string name() const override { return "cpu"; }
 
   Refusal refusal(const Graph& graph, const Node& node) const override {
-    if (std::holds_alternative<ir::Custom>(node.op)) return ir::Custom::kRefusal;
     if (Refusal refusal = lowerer_for(node.op).refusal(graph, node)) return refusal;
     const bool integer_sums = ir::is_product(node.op) && graph.type(node.inputs[0]).element.quantized();
     const bool too_long = integer_sums && !can_split_sums(graph, node) && overflow_.check(graph, node) == Fit::never;

@@ -66,7 +66,6 @@ Refusal value_refusal(const Graph& graph, const Node& node, ValueId value, const
 const Lowerer& lowerer_for(const ir::Op& op) { return std::visit(Table{}, op); }
 
 Refusal refusal_of(const Graph& graph, const Node& node, const Traits& traits) {
-  if (std::holds_alternative<ir::Custom>(node.op)) return ir::Custom::kRefusal;
   for (const ValueId input : node.inputs) {
     if (Refusal refusal = value_refusal(graph, node, input, traits)) return refusal;
   }

@@ -101,7 +101,6 @@ class Backend final : public backend::Backend {
   std::string name() const override { return calls_.name; }
 
   std::optional<std::string> refusal(const ir::Graph& graph, const ir::Node& node) const override {
-    if (std::holds_alternative<ir::Custom>(node.op)) return ir::Custom::kRefusal;
     Description description(graph);
     const dunnock_node described = description.node(node);
     const char* reason = calls_.refusal(&described);

@@ -105,6 +105,7 @@ class Backend final : public backend::Backend {
  public:
   std::string name() const override { return "reference"; }
 
+  bool runs_custom_operators() const override { return true; }
   std::optional<std::string> refusal(const ir::Graph& /*graph*/, const ir::Node& node) const override {
     if (ir::is_composite(node.op)) return "composites run as their expansion";
     return {};
