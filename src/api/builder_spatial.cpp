@@ -56,14 +56,12 @@ ops::Windows pool_windows(Value x, const Shape& size, WindowOptions options) {
 std::vector<float> sample_positions(int64_t size, int64_t count, bool nearest, bool align_corners) {
   constexpr int64_t kMost = 1 << 24;  // what a float counts exactly
   require(count > 0 && count <= kMost, "the size {} is out of range", count);
-  std::vector<float> positions;
-  for (int64_t i = 0; i < count; ++i) {
+  return ops::list_positions(count, [&](int64_t i) {
     const double position =
         align_corners ? static_cast<double>(i * (size - 1)) / static_cast<double>(std::max<int64_t>(count - 1, 1))
                       : static_cast<double>((2 * i + 1) * size - count) / static_cast<double>(2 * count);
-    positions.push_back(static_cast<float>(nearest ? std::floor(position + 0.5) : position));
-  }
-  return positions;
+    return static_cast<float>(nearest ? std::floor(position + 0.5) : position);
+  });
 }
 
 auto convolution(const WindowOptions& options, int64_t groups, bool transposed) {

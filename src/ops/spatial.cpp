@@ -178,13 +178,24 @@ Value average_pool(Value x, const Windows& windows, const Shape& counted_before,
   return pool(Reduction::mean, x, windows, counted_before, counted_after);
 }
 
+std::vector<float> list_positions(int64_t outputs, const std::function<float(int64_t)>& position) {
+  require_size_within_memory("a list of positions", Shape{outputs}.elements() * sizeof(float));
+  std::vector<float> positions(static_cast<size_t>(outputs));
+  for (size_t i = 0; i < positions.size(); ++i) {
+    if (i % kWorkPerOperator == 0) poll(kWorkPerOperator);
+    positions[i] = position(static_cast<int64_t>(i));
+  }
+  return positions;
+}
+
 Value resize(Value x, std::vector<float> rows, std::vector<float> columns, bool nearest) {
   bool same = true;
   for (const int64_t axis : {1, 2}) {
     std::vector<float>& positions = axis == 1 ? rows : columns;
     same = same && std::ssize(positions) == x.dim(axis);
+    const auto last = static_cast<float>(x.dim(axis) - 1);
     for (size_t i = 0; i < positions.size(); ++i) {
-      positions[i] = std::max(std::min(positions[i], static_cast<float>(x.dim(axis) - 1)), 0.0F);
+      positions[i] = std::max(std::min(positions[i], last), 0.0F);
       same = same && positions[i] == static_cast<float>(i);
     }
   }

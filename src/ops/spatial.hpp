@@ -26,6 +26,9 @@ Value max_pool(Value x, const Windows& windows);
 /// empty or have one entry per spatial axis.
 Value average_pool(Value x, const Windows& windows, const Shape& counted_before = {}, const Shape& counted_after = {});
 
+/// `position(i)` for each of so many outputs. The list is held to the thread's limits before it is made.
+std::vector<float> list_positions(int64_t outputs, const std::function<float(int64_t)>& position);
+
 /// Samples [batch, height, width, channels] at the given positions, which are clamped to the image. With `nearest`
 /// they must be whole numbers; otherwise it interpolates linearly.
 Value resize(Value x, std::vector<float> rows, std::vector<float> columns, bool nearest);

@@ -125,6 +125,17 @@ def test_a_plan_of_countless_copies_counts():
     refused("the plan.*memory", model, memory=4 * MIB)
 
 
+def test_the_positions_of_resizing_count():
+    x = np.ones((1, 1, 1, 3), np.uint8)
+    nodes = [node("Resize", ["x", "", "", f"s{i}"], [f"y{i}"]) for i in range(16)]
+    sizes = {f"s{i}": [1, 1, 1, MIB // 8 + i] for i in range(16)}
+    many = make_model(nodes, {"x": x}, [f"y{i}" for i in range(16)], sizes)
+    refused("the graph.*memory", many, memory=4 * MIB)
+    refused("positions.*memory", one_node("Resize", [x, None, None, ints(1, 1, 1, 2 * MIB)])[0], memory=4 * MIB)
+    tall = single("RESIZE_BILINEAR", [given(x), np.array([2 * MIB, 1], np.int32)])
+    refused("positions.*memory", bytes(tall), memory=4 * MIB)
+
+
 def test_unzipping_counts():
     with zipfile.ZipFile(package := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("metadata/MANIFEST", '{"models": ["model"]}')

@@ -144,8 +144,8 @@ class Resizer {
   }
 
   std::vector<float> positions(const Axis& axis) const {
-    std::vector<float> all(static_cast<size_t>(axis.outputs));
-    for (size_t i = 0; i < all.size(); ++i) all[i] = position_of(axis, transform_, static_cast<int64_t>(i));
+    std::vector<float> all =
+        ops::list_positions(axis.outputs, [&](int64_t i) { return position_of(axis, transform_, i); });
     require(std::ranges::all_of(all, [](float at) { return std::abs(at) <= 4 * kLongestAxis; }),
             "its region is not valid");
     return all;

@@ -188,13 +188,11 @@ std::vector<float> sample_positions(int64_t inputs, int64_t outputs, bool neares
   const int64_t ends = align_corners && outputs > 1 ? 1 : 0;
   const float scale = static_cast<float>(inputs - ends) / static_cast<float>(outputs - ends);
   const float offset = half_pixel ? 0.5F : 0.0F;
-  std::vector<float> positions;
-  for (int64_t i = 0; i < outputs; ++i) {
+  return ops::list_positions(outputs, [&](int64_t i) {
     const float position = (static_cast<float>(i) + offset) * scale;
     const float whole = align_corners ? std::round(position) : std::floor(position);
-    positions.push_back(nearest ? whole : position - offset);
-  }
-  return positions;
+    return nearest ? whole : position - offset;
+  });
 }
 
 template <class Options>
