@@ -117,6 +117,10 @@ dunnock_status dunnock_options_add_output(dunnock_options* options, const char* 
 dunnock_status dunnock_options_set_signature(dunnock_options* options, const char* signature);
 /// "rank", "operators", "nesting", "memory" or "seconds", as in dunnock::Limits.
 dunnock_status dunnock_options_set_limit(dunnock_options* options, const char* name, double value);
+/// An index, as "1", or a part of a name.
+dunnock_status dunnock_options_set_device(dunnock_options* options, const char* device);
+dunnock_status dunnock_options_set_opencl_library(dunnock_options* options, const char* path);
+dunnock_status dunnock_options_set_cache_dir(dunnock_options* options, const char* path);
 
 // Sessions. One without state may be run from many threads at once.
 

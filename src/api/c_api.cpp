@@ -245,6 +245,18 @@ dunnock_status dunnock_options_set_signature(dunnock_options* options, const cha
   return guarded([&] { GIVEN(options)->signature = GIVEN(signature); });
 }
 
+dunnock_status dunnock_options_set_device(dunnock_options* options, const char* device) {
+  return guarded([&] { GIVEN(options)->device = GIVEN(device); });
+}
+
+dunnock_status dunnock_options_set_opencl_library(dunnock_options* options, const char* path) {
+  return guarded([&] { GIVEN(options)->opencl_library = GIVEN(path); });
+}
+
+dunnock_status dunnock_options_set_cache_dir(dunnock_options* options, const char* path) {
+  return guarded([&] { GIVEN(options)->cache_dir = GIVEN(path); });
+}
+
 dunnock_status dunnock_session_open(const char* path, const dunnock_options* options, dunnock_session** session) {
   return load([&] { return std::filesystem::path(GIVEN(path)); }, options, session);
 }

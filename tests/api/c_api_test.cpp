@@ -102,6 +102,20 @@ TEST_F(CApi, OptionsReachThePlanAndAStreamOutlivesItsSession) {
   EXPECT_EQ(run(), DUNNOCK_OK);
 }
 
+TEST_F(CApi, OptionsReachTheGpuBackend) {
+  dunnock_options* options = nullptr;
+  ASSERT_EQ(dunnock_options_create(&options), DUNNOCK_OK);
+  EXPECT_EQ(dunnock_options_set_backends(options, "opencl"), DUNNOCK_OK);
+  for (const auto set :
+       {dunnock_options_set_device, dunnock_options_set_cache_dir, dunnock_options_set_opencl_library}) {
+    EXPECT_EQ(set(options, nullptr), DUNNOCK_INPUT_ERROR);
+    EXPECT_EQ(set(options, "/no/such/thing"), DUNNOCK_OK);
+  }
+  EXPECT_EQ(load("Neg", options), DUNNOCK_RUN_ERROR);
+  EXPECT_TRUE(error_has("/no/such/thing")) << dunnock_last_error();
+  dunnock_options_destroy(options);
+}
+
 TEST_F(CApi, EachFailureHasItsStatusAndText) {
   EXPECT_EQ(dunnock_session_open("no such file", nullptr, &session), DUNNOCK_MODEL_ERROR);
   EXPECT_TRUE(error_has("no such file"));
