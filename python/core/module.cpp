@@ -23,7 +23,8 @@ void translate(const std::exception_ptr& thrown, void* errors) {
   try {
     std::rethrow_exception(thrown);
   } catch (const Error& error) {
-    if (PyErr_Occurred() != nullptr) return;  // a signal's handler raised, and that is what stopped the work
+    if (PyErr_Occurred() != nullptr)
+      return;  // a signal's handler or `cancelled` raised, and that is what stopped the work
     const nb::object type = nb::handle(static_cast<PyObject*>(errors)).attr(class_of(error));
     PyErr_SetObject(type.ptr(), to_str(error.what()).ptr());
   }

@@ -90,6 +90,13 @@ bool is_interrupted() {
   return PyErr_CheckSignals() != 0;
 }
 
+/// If the function raises, the run stops with that exception.
+bool says_to_stop(nb::handle cancelled) {
+  const nb::gil_scoped_acquire gil;
+  const nb::object answer = nb::steal(PyObject_CallNoArgs(cancelled.ptr()));
+  return !answer.is_valid() || PyObject_IsTrue(answer.ptr()) != 0;
+}
+
 /// A stream, and the session that it came from, which may be the same object.
 class Runner {
  public:
@@ -118,8 +125,10 @@ class Runner {
     without_gil([&] { stream_->set_state(state); });
   }
 
-  nb::dict run(nb::handle inputs, nb::handle outputs, std::optional<double> timeout) {
+  nb::dict run(nb::handle inputs, nb::handle outputs, std::optional<double> timeout, nb::handle cancelled) {
     if (timeout && *timeout <= 0) throw InputError("timeout must be a positive number of seconds, or None");
+    if (!cancelled.is_none() && PyCallable_Check(cancelled.ptr()) == 0)
+      throw InputError("cancelled must be a function, or None");
     const Operands in = gather(inputs);
     Operands out{{}, std::vector<Tensor>(outputs_.size())};
     std::vector<nb::object> buffers;
@@ -133,7 +142,9 @@ class Runner {
         out.arrays[i] = std::move(array);
       }
     }
-    without_gil([&] { stream_->run(in.tensors, out.tensors, {timeout.value_or(0)}); });
+    RunOptions options{timeout.value_or(0)};
+    if (!cancelled.is_none()) options.cancelled = [cancelled] { return says_to_stop(cancelled); };
+    without_gil([&] { stream_->run(in.tensors, out.tensors, options); });
     nb::dict results;
     for (size_t i = 0; i < outputs_.size(); ++i) {
       const bool given = !buffers.empty() && out.arrays[i].is_valid();
@@ -174,7 +185,8 @@ read in place where their layout allows, and must have the input's own dtype.
 `outputs` gives arrays to write into, in the same ways. They are returned, and any that is left out is allocated. New
 arrays never alias an input or a later result.
 
-After `timeout` seconds the run stops with a CancelledError. `cancel` and Ctrl-C stop it too.
+After `timeout` seconds the run stops with a CancelledError. So it does once `cancelled()` is true, which a long run
+asks every 50 ms or so. `cancel` and Ctrl-C stop it too.
 
 Other Python threads go on during the run. If it fails, the state of a streaming model stays as it was.)";
 
@@ -211,7 +223,8 @@ void bind_session(nb::module_& module) {
                           const SessionOptions& options) { new (self) Runner(builder.model(), options); })
       .def(nb::init<const ModelFile&, const SessionOptions&>())
       .def(nb::init<const Runner*>())
-      .def("run", &Runner::run, "inputs"_a.none(), "outputs"_a = nb::none(), "timeout"_a = nb::none(), kRunDoc)
+      .def("run", &Runner::run, "inputs"_a.none(), "outputs"_a = nb::none(), "timeout"_a = nb::none(),
+           "cancelled"_a = nb::none(), kRunDoc)
       .def("cancel", &Runner::cancel, "From another thread: stops the runs that have begun, with a CancelledError.")
       .def("reset", &Runner::reset, "Returns the state of a streaming model to what it was at load.")
       .def("state", &Runner::state, "A copy of the state that runs have left so far, by name.")

@@ -101,6 +101,7 @@ class Runner:
         inputs: Mapping[str, ArrayLike] | Sequence[ArrayLike] | NDArray[Any],
         outputs: Mapping[str, NDArray[Any]] | Sequence[NDArray[Any] | None] | NDArray[Any] | None = None,
         timeout: float | None = None,
+        cancelled: Callable[[], bool] | None = None,
     ) -> dict[str, NDArray[Any]]:
         """Runs the model, and returns its outputs by name. `outputs` gives arrays to write into."""
     def cancel(self) -> None:

@@ -79,7 +79,7 @@ class SessionOptions:
 
 @dataclass(slots=True)
 class RunOptions:
-    """While `terminate` is set, runs that are given these options fail."""
+    """While `terminate` is set, runs that are given these options fail, and those that have begun stop."""
 
     terminate: bool = False
     only_execute_path_to_fetches: bool = False

@@ -10,7 +10,7 @@ from typing import Any
 from numpy.typing import ArrayLike, NDArray
 
 from dunnock._dropin import configured
-from dunnock.errors import Error
+from dunnock.errors import CancelledError, Error
 from dunnock.info import TensorInfo
 from dunnock.onnxruntime import errors
 from dunnock.onnxruntime.options import RunOptions, SessionOptions
@@ -18,6 +18,7 @@ from dunnock.onnxruntime.values import IOBinding, OrtValue, type_name
 from dunnock.session import Session, open_model
 
 PROVIDER = "CPUExecutionProvider"
+TERMINATED = "The run was stopped, since its options have `terminate` set"
 Providers = Sequence[str | tuple[str, Mapping[str, Any]]]
 Feed = Mapping[str, ArrayLike]
 
@@ -185,12 +186,14 @@ class InferenceSession:
         options: RunOptions | None,
     ) -> list[NDArray[Any]]:
         if options is not None and options.terminate:
-            raise errors.Fail("The run was stopped, since its options have `terminate` set")
+            raise errors.Fail(TERMINATED)
         try:
-            results = self._session.run(feed, buffers)
+            results = self._session.run(feed, buffers, None, None if options is None else lambda: options.terminate)
             return list(map(results.__getitem__, names) if names else results.values())
         except KeyError as error:
             raise errors.InvalidArgument(f"there is no output {error}: the model has {[*results]}") from None
+        except CancelledError:
+            raise errors.Fail(TERMINATED) from None
         except Error as error:
             self._require_inputs(feed)
             raise errors.translated(error) from error.__cause__

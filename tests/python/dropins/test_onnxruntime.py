@@ -4,6 +4,7 @@ import pickle
 import queue
 import subprocess
 import sys
+import threading
 
 import numpy as np
 import onnxruntime
@@ -13,6 +14,7 @@ from onnx import helper
 import dunnock.onnxruntime
 from contract import assert_close
 from onnx_import.graphs import declare, make_model, node, normal
+from safety.models import endless
 
 X = normal(2, 3)
 
@@ -125,6 +127,14 @@ def test_exception_types(api, mistake):
     with pytest.raises(Exception, match=r"\w") as raised:
         make(api, session)
     assert raised.type.__name__ == name
+
+
+def test_terminate_stops_a_run_that_has_begun():
+    api = dunnock.onnxruntime
+    session, options = api.InferenceSession(endless().SerializeToString()), api.RunOptions()
+    threading.Timer(0.1, setattr, [options, "terminate", True]).start()
+    with pytest.raises(api.errors.Fail, match="terminate"):
+        session.run(None, {"x": np.float32(0)}, options)
 
 
 def test_an_absent_provider_gets_a_warning(api):
