@@ -57,8 +57,8 @@ class DUNNOCK_API ModelFile {
   /// Copies a model from memory.
   explicit ModelFile(std::span<const std::byte> model);
 
-  /// They last as long as this does. Throws if the file has been written to since it was opened.
-  std::span<const std::byte> bytes() const;
+  /// A copy. Throws if the file has been written to since it was opened.
+  std::vector<std::byte> bytes() const;
 
   /// Absolute, or empty for a model from memory.
   const std::filesystem::path& path() const;

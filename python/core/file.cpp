@@ -55,7 +55,10 @@ void bind_file(nb::module_& module) {
       .def(nb::init<const std::filesystem::path&>())
       .def("path", &ModelFile::path)
       .def("describe", &ModelFile::describe, nb::call_guard<nb::gil_scoped_release>())
-      .def("__bytes__", [](const ModelFile& self) { return nb::bytes(self.bytes().data(), self.bytes().size()); });
+      .def("__bytes__", [](const ModelFile& self) {
+        const std::vector<std::byte> bytes = self.bytes();
+        return nb::bytes(bytes.data(), bytes.size());
+      });
 }
 
 }  // namespace dunnock::python

@@ -10,7 +10,7 @@ namespace dunnock {
 namespace {
 
 struct Format {
-  bool (*recognises)(std::span<const std::byte>);
+  bool (*recognises)(std::span<const std::byte> start);
   std::shared_ptr<const Model> (*read)(const import::Request&);
   FileInfo (*describe)(const BlobPtr&);
 };
@@ -24,9 +24,11 @@ const std::vector<Format> kFormats{
 
 const Format& format_of(const Blob& blob) {
   blob.require_unchanged();
-  require(!blob.bytes().empty(), "it is empty");
+  require(blob.size() > 0, "it is empty");
+  Scout scout(blob);
+  const std::span start = std::as_bytes(std::span(scout.at(0)));
   for (const Format& format : kFormats) {
-    if (format.recognises(blob.bytes())) return format;
+    if (format.recognises(start)) return format;
   }
   fail("it is not a TFLite, Circle or ONNX model");
 }
@@ -40,9 +42,9 @@ std::shared_ptr<const Model> api::read_model(const ModelFile::Source& file, cons
 
 ModelFile::ModelFile(const std::filesystem::path& path) {
   api::naming_errors(path.string(), [&] {
-    std::error_code unreadable;  // Mapping it then gives the cause.
+    std::error_code unreadable;  // Opening it then gives the cause.
     const auto file = is_directory(path, unreadable) ? import::nnpackage_model(path) : path;
-    source_ = std::make_shared<Source>(Source{path.string(), Blob::map(file), absolute(file, unreadable)});
+    source_ = std::make_shared<Source>(Source{path.string(), Blob::open(file), absolute(file, unreadable)});
   });
 }
 
@@ -53,9 +55,13 @@ ModelFile::ModelFile(std::span<const std::byte> model) {
   });
 }
 
-std::span<const std::byte> ModelFile::bytes() const {
-  api::naming_errors(source_->name, [&] { source_->blob->require_unchanged(); });
-  return source_->blob->bytes();
+std::vector<std::byte> ModelFile::bytes() const {
+  return api::naming_errors(source_->name, [&] {
+    std::vector<std::byte> copy(source_->blob->size());
+    source_->blob->read({0, copy.size()}, copy.data());
+    source_->blob->require_unchanged();
+    return copy;
+  });
 }
 
 const std::filesystem::path& ModelFile::path() const { return source_->path; }

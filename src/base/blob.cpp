@@ -1,13 +1,13 @@
 #include "base/blob.hpp"
 
 #include <fcntl.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <system_error>
 #include <utility>
 
+#include "base/pages.hpp"
 #include "base/text.hpp"
 
 namespace dunnock {
@@ -28,7 +28,7 @@ int64_t modified_ns(const struct stat& status) {
 }
 
 [[noreturn]] void refuse_change() {
-  fail("the file was overwritten after it was loaded, and planning for a new shape needs it; load it again");
+  fail("the file was overwritten after it was opened, and is still needed for planning; load it again");
 }
 
 bool stays_inside(const std::filesystem::path& path) {
@@ -50,20 +50,16 @@ std::filesystem::path file_within(const std::filesystem::path& folder, std::stri
   return path;
 }
 
-BlobPtr Blob::map(const std::filesystem::path& path) {
+BlobPtr Blob::open(const std::filesystem::path& path) {
   require(path.native().find('\0') == std::string::npos, "its path has a null character");
   const std::shared_ptr<Blob> blob(new Blob);
-  blob->descriptor_ = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  blob->descriptor_ = ::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
   if (blob->descriptor_ < 0) refuse("open");
   const struct stat status = status_of(blob->descriptor_);
   require(S_ISREG(status.st_mode), "it is not a regular file");
   require(std::in_range<size_t>(status.st_size), "the file is too large for this machine");
   blob->modified_ns_ = modified_ns(status);
-  if (const auto size = static_cast<size_t>(status.st_size); size > 0) {
-    void* data = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, blob->descriptor_, 0);
-    if (data == MAP_FAILED) refuse("map");
-    blob->bytes_ = {static_cast<const std::byte*>(data), size};
-  }
+  blob->size_ = static_cast<size_t>(status.st_size);
   return blob;
 }
 
@@ -71,32 +67,29 @@ BlobPtr Blob::own(std::vector<std::byte> bytes) {
   const std::shared_ptr<Blob> blob(new Blob);
   blob->charge_.add("the model's file", bytes.size());
   blob->owned_ = std::move(bytes);
-  blob->bytes_ = blob->owned_;
+  blob->size_ = blob->owned_.size();
   return blob;
 }
 
 Blob::~Blob() {
-  if (descriptor_ < 0) return;
-  if (!bytes_.empty()) munmap(const_cast<std::byte*>(bytes_.data()), bytes_.size());
-  close(descriptor_);
+  if (descriptor_ >= 0) close(descriptor_);
 }
 
 void Blob::require_unchanged() const {
   if (descriptor_ < 0) return;
   const struct stat status = status_of(descriptor_);
-  if (std::cmp_not_equal(status.st_size, bytes_.size()) || modified_ns(status) != modified_ns_) refuse_change();
+  if (std::cmp_not_equal(status.st_size, size_) || modified_ns(status) != modified_ns_) refuse_change();
 }
 
-void Blob::read(std::span<const std::byte> range, void* to) const {
+void Blob::read(Range range, void* to) const {
   constexpr size_t kPiece = 1 << 20;
-  for (size_t done = 0; done < range.size();) {
-    size_t count = std::min(kPiece, range.size() - done);
+  for (size_t done = 0; done < range.size;) {
+    size_t count = std::min(kPiece, range.size - done);
     std::byte* next = static_cast<std::byte*>(to) + done;
-    if (is_in_memory()) {
-      std::copy_n(&range[done], count, next);
-      done_with(count);
+    if (descriptor_ < 0) {
+      std::copy_n(&owned_[range.offset + done], count, next);
     } else {
-      const ssize_t got = pread(descriptor_, next, count, &range[done] - bytes_.data());
+      const ssize_t got = pread(descriptor_, next, count, static_cast<off_t>(range.offset + done));
       if (got < 0 && errno != EINTR) refuse("read");
       if (got == 0) refuse_change();
       count = std::max<ssize_t>(got, 0);
@@ -106,14 +99,26 @@ void Blob::read(std::span<const std::byte> range, void* to) const {
   }
 }
 
-void Blob::done_with(size_t bytes) const {
-  constexpr size_t kMostKept = 256 << 10;
-  if (bytes_read_.fetch_add(bytes) + bytes >= kMostKept) release_pages();
+std::shared_ptr<const void> Blob::borrow(Range range) const {
+  if (descriptor_ < 0) return {shared_from_this(), owned_.data() + range.offset};
+  Tensor room = swap_spare({});
+  if (!room || room.size() < range.size) {
+    room = {};
+    room = allocate_filled(range.size);
+  }
+  read(range, room.data());
+  return {room.data(), [blob = shared_from_this(), room](const void*) mutable {
+            const Tensor other = blob->swap_spare(room);
+            if (other && other.size() > room.size()) blob->swap_spare(other);
+            room = {};  // a weak pointer may keep the deleter
+          }};
 }
 
-void Blob::release_pages() const {
-  bytes_read_ = 0;
-  if (descriptor_ >= 0 && !bytes_.empty()) madvise(const_cast<std::byte*>(bytes_.data()), bytes_.size(), MADV_DONTNEED);
+void Blob::trim() const { swap_spare({}); }
+
+Tensor Blob::swap_spare(Tensor room) const {
+  const std::lock_guard lock(mutex_);
+  return std::exchange(spare_, std::move(room));
 }
 
 }  // namespace dunnock

@@ -1,7 +1,6 @@
-// The bytes of a model file, mapped or in memory.
+// The bytes of a model file, on disk or in memory.
 #pragma once
 
-#include <atomic>
 #include <cstddef>
 #include <filesystem>
 #include <memory>
@@ -9,51 +8,57 @@
 #include <vector>
 
 #include "base/digest.hpp"
+#include "base/locks.hpp"
 #include "base/watch.hpp"
+#include "dunnock/tensor.hpp"
 
 namespace dunnock {
 
-/// Read-only bytes, aligned to 16 at least.
-class Blob {
+/// A file is read and never mapped: touching a mapping after somebody has cut its file short ends the process, and what
+/// a parser has checked in one can change behind it.
+class Blob : public std::enable_shared_from_this<Blob> {
  public:
+  struct Range {
+    size_t offset = 0, size = 0;
+    size_t end() const { return offset + size; }
+  };
+
   /// Throws a ModelError that gives the cause, and leaves it to the caller to name the file.
-  static std::shared_ptr<const Blob> map(const std::filesystem::path& path);
+  static std::shared_ptr<const Blob> open(const std::filesystem::path& path);
   static std::shared_ptr<const Blob> own(std::vector<std::byte> bytes);
 
   Blob(const Blob&) = delete;
   Blob& operator=(const Blob&) = delete;
   ~Blob();
 
-  /// For parsing, while the model is being loaded.
-  std::span<const std::byte> bytes() const { return bytes_; }
+  size_t size() const { return size_; }
   const Digest& identity() const { return identity_; }
+  /// Null for a file on disk.
+  const std::byte* in_memory() const { return owned_.data(); }
 
-  /// Says that the model has been loaded. From then on the file is read and its mapping is left alone, because touching
-  /// that after somebody has cut the file short would end the process.
-  void finish_loading() const { loaded_ = true; }
-  /// Whether `bytes()` may be used.
-  bool is_in_memory() const { return descriptor_ < 0 || !loaded_; }
-  /// Copies a range of `bytes()`, which is safe at any time.
-  void read(std::span<const std::byte> range, void* to) const;
+  /// Throws if the file has been cut short.
+  void read(Range range, void* to) const;
+  /// A range, for as long as the pointer is held. Its room then serves for the next, which saves asking for new pages.
+  std::shared_ptr<const void> borrow(Range range) const;
+  /// Frees that room.
+  void trim() const;
 
-  /// Throws if the mapped file was written to since it was opened: its pages can then no longer be trusted.
+  /// Throws if the file was written to since it was opened: what was read from it can then no longer be trusted.
   void require_unchanged() const;
-  /// Lets the system take back the mapped pages. They are read again if they are needed.
-  void release_pages() const;
-  /// Says that some bytes have been read and are done with. Every so often that releases the pages.
-  void done_with(size_t bytes) const;
 
  private:
   Blob() = default;
 
-  std::span<const std::byte> bytes_;
+  Tensor swap_spare(Tensor room) const;
+
+  size_t size_ = 0;
   Digest identity_ = Digest::unique();
   std::vector<std::byte> owned_;
   Charge charge_;
   int descriptor_ = -1;
   int64_t modified_ns_ = 0;
-  mutable std::atomic<size_t> bytes_read_{0};
-  mutable std::atomic<bool> loaded_{false};
+  mutable Mutex mutex_;
+  mutable Tensor spare_;
 };
 
 /// The real path of `name` in `folder`. Throws a ModelError if it is missing, or leads out by its path or by a link.

@@ -20,15 +20,23 @@ ConstantPtr Constant::of(const Tensor& tensor) {
   return constant;
 }
 
-ConstantPtr Constant::in(BlobPtr blob, std::span<const std::byte> bytes) {
-  const Tensor view(DType::u8, {static_cast<int64_t>(bytes.size())}, bytes.data(), blob);
-  if (bytes.size() <= kLargestKept) return of(view);
+ConstantPtr Constant::in(BlobPtr blob, Blob::Range range) {
+  if (range.size <= kLargestKept) {
+    std::array<std::byte, kLargestKept> bytes;
+    blob->read(range, bytes.data());
+    return of(Tensor(DType::u8, {static_cast<int64_t>(range.size)}, bytes.data()));
+  }
   auto constant = std::make_shared<Constant>();
-  constant->bytes_ = bytes.size();
-  constant->digest_ = Digest::of(blob->identity(), bytes.data() - blob->bytes().data(), bytes.size());
-  constant->range_ = bytes;
+  constant->bytes_ = range.size;
+  constant->digest_ = Digest::of(blob->identity(), range.offset, range.size);
+  constant->offset_ = range.offset;
   constant->blob_ = std::move(blob);
   return constant;
+}
+
+ConstantPtr Constant::in(const Outline& file, std::span<const std::byte> part) {
+  if (part.size() > kLargestKept) return in(file.blob(), file.range_of(part));
+  return of(Tensor(DType::u8, {std::ssize(part)}, file.contents(part).data()));
 }
 
 ConstantPtr Constant::lazy(Digest digest, size_t bytes, std::function<Tensor()> make, Effort effort) {
@@ -41,10 +49,8 @@ ConstantPtr Constant::lazy(Digest digest, size_t bytes, std::function<Tensor()> 
 }
 
 std::shared_ptr<const void> Constant::produce() const {
-  if (blob_ && blob_->is_in_memory()) {
-    return {range_.data(), [blob = blob_, bytes = bytes_](const void*) { blob->done_with(bytes); }};
-  }
-  Tensor made = blob_ ? copy() : make_();
+  if (blob_) return blob_->borrow({offset_, bytes_});
+  Tensor made = make_();
   require(made.bytes() == bytes_, "a constant has {} bytes where {} were expected", made.bytes(), bytes_);
   if (!made.owner()) made = made.clone();
   return {made.owner(), made.data()};
@@ -69,7 +75,7 @@ Tensor Constant::load(DType dtype, const Shape& shape) const {
 Tensor Constant::copy() const {
   if (!blob_) return load(DType::u8, {static_cast<int64_t>(bytes_)}).clone();
   Tensor result = allocate_filled(bytes_);
-  blob_->read(range_, result.data());
+  blob_->read({offset_, bytes_}, result.data());
   return result;
 }
 

@@ -5,9 +5,9 @@
 #include <memory>
 #include <span>
 
-#include "base/blob.hpp"
 #include "base/digest.hpp"
 #include "base/locks.hpp"
+#include "base/outline.hpp"
 #include "dunnock/tensor.hpp"
 
 namespace dunnock::ir {
@@ -27,7 +27,9 @@ class Constant {
   /// Data in memory, identified by its contents.
   static ConstantPtr of(const Tensor& tensor);
   /// A range of a model file, at any alignment. It is not read until it is needed.
-  static ConstantPtr in(BlobPtr blob, std::span<const std::byte> bytes);
+  static ConstantPtr in(BlobPtr blob, Blob::Range range);
+  /// The same for a part of its outline.
+  static ConstantPtr in(const Outline& file, std::span<const std::byte> part);
   /// Data that `make` computes when it is needed. `digest` must follow from all that decides the data.
   static ConstantPtr lazy(Digest digest, size_t bytes, std::function<Tensor()> make, Effort effort = {1, 1});
 
@@ -35,7 +37,7 @@ class Constant {
   size_t bytes() const { return bytes_; }
   Effort effort() const { return effort_; }
 
-  /// The data, aligned for `dtype`. It may point into a mapped file: a plan must keep a `copy` instead.
+  /// The data, aligned for `dtype`. It may be borrowed from the file: a plan must keep a `copy` instead.
   Tensor load(DType dtype, const Shape& shape) const;
   /// The bytes in memory of their own, made without ever holding them twice.
   Tensor copy() const;
@@ -49,7 +51,7 @@ class Constant {
   Effort effort_{};
   std::function<Tensor()> make_;
   BlobPtr blob_;
-  std::span<const std::byte> range_;  // of the blob
+  size_t offset_ = 0;  // in the blob
   mutable Mutex mutex_;
   mutable std::shared_ptr<const void> kept_;  // small results stay; large ones last only while somebody holds them
   mutable std::weak_ptr<const void> shared_;

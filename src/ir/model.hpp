@@ -23,7 +23,7 @@ class Model {
   /// It runs for every new set of input shapes, so it should take about a microsecond per operator and read no weights.
   virtual ir::Values build(ir::Graph& graph, std::span<const ir::Value> inputs) const = 0;
 
-  /// The files that `build` and its constants read. The runtime checks them before it plans, and releases them after.
+  /// The files that `build` and its constants read. The runtime checks them before it plans, and trims them after.
   virtual std::vector<BlobPtr> blobs() const { return {}; }
 };
 

@@ -13,6 +13,20 @@ namespace {
 constexpr size_t kMostShapes = 32;
 constexpr size_t kMostStages = 512;
 
+/// The model's files, while a plan is being made from them.
+class Reading {
+ public:
+  explicit Reading(std::vector<BlobPtr> blobs) : blobs_(std::move(blobs)) {}
+  Reading(const Reading&) = delete;
+  Reading& operator=(const Reading&) = delete;
+  ~Reading() { std::ranges::for_each(blobs_, &Blob::trim); }
+
+  void require_unchanged() const { std::ranges::for_each(blobs_, &Blob::require_unchanged); }
+
+ private:
+  std::vector<BlobPtr> blobs_;
+};
+
 bool has_type(const Tensor& tensor, const ir::Type& type) {
   return tensor.owner() && tensor.dtype() == type.dtype() && tensor.shape() == type.shape;
 }
@@ -100,16 +114,10 @@ std::shared_ptr<const Stage> Executable::find_or_trace(std::span<const Shape> sh
 
   std::vector<ir::Type> types;
   for (size_t i = 0; i < shapes.size(); ++i) types.push_back({elements_[i], shapes[i]});
-  const std::vector<BlobPtr> blobs = environment_.model->blobs();
-  const auto check_and_release = [&] {
-    for (const BlobPtr& blob : blobs) {
-      blob->require_unchanged();
-      blob->release_pages();
-    }
-  };
-  check_and_release();
+  const Reading reading(environment_.model->blobs());
+  reading.require_unchanged();
   const Path stages = trace(function_, types, {environment_, state_names_, path, workspace, state});
-  check_and_release();
+  reading.require_unchanged();
   if (stages.empty()) return nullptr;
 
   const std::lock_guard lock(mutex_);

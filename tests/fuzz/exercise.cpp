@@ -13,6 +13,8 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr Limits kLimits{.operators = 2000, .memory = 4 << 20, .seconds = 0.5};
+/// A file this long may have weights that a reader leaves on disk.
+constexpr size_t kLeastWithHoles = 4096;
 constexpr int64_t kLargestInput = 1 << 17;
 
 /// No tensor if it would be large. Small whole numbers make valid indices and shapes, and noise makes all else.
@@ -79,7 +81,11 @@ void exercise(std::string_view contents, const std::function<Session(const Sessi
 }
 
 void exercise(std::string_view contents) {
-  exercise(contents, [&](const auto& options) { return Session(std::as_bytes(std::span(contents)), options); });
+  exercise(contents, [&](const auto& options) {
+    const bool from_disk = contents.size() > kLeastWithHoles || contents.find("location") != std::string_view::npos;
+    if (!from_disk) return Session(std::as_bytes(std::span(contents)), options);
+    return Session(write_file("model", contents), options);
+  });
 }
 
 fs::path write_file(const fs::path& name, std::string_view contents) {

@@ -21,7 +21,7 @@ inline std::string_view as_text(const uint8_t* data, size_t size) {
 /// Loads a model within tight limits, runs it a few times, and describes it. The backend, the open dimensions and the
 /// inputs all follow from `contents`, so that a finding can be replayed.
 void exercise(std::string_view contents, const std::function<Session(const SessionOptions&)>& load);
-/// The same for the file's contents, from memory.
+/// The same for the file's contents. They go through a file if they are long, or may name another.
 void exercise(std::string_view contents);
 
 /// Writes a file in a temporary folder that is the process's own, and returns its path.

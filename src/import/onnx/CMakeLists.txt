@@ -29,5 +29,6 @@ dunnock_layer(import_onnx USES ops SOURCES
   operators/windows.cpp
   parser.cpp
   reader.cpp
-  tensors.cpp)
+  tensors.cpp
+  weights.cpp)
 dunnock_use_headers(dunnock_import_onnx protozero/pbf_reader.hpp)

@@ -4,13 +4,14 @@
 
 #include "import/onnx/operators.hpp"
 #include "import/onnx/parser.hpp"
+#include "import/onnx/weights.hpp"
 
 namespace dunnock::import {
 namespace onnx {
 namespace {
 
-Message model_in(const Blob& blob) {
-  return Message({reinterpret_cast<const char*>(blob.bytes().data()), blob.bytes().size()});
+Message model_in(const Outline& file) {
+  return Message({reinterpret_cast<const char*>(file.bytes().data()), file.bytes().size()});
 }
 
 FileInfo describe(const Message& model) {
@@ -32,8 +33,9 @@ class OnnxModel final : public Model {
   explicit OnnxModel(const Request& request) {
     require<InputError>(request.signature.empty(), "an ONNX model has no signatures, so none is named '{}'",
                         request.signature);
-    const Message model = model_in(*request.blob);
-    TensorReader tensors(request);
+    const Outline outline(request.blob, find_weights);
+    const Message model = model_in(outline);
+    TensorReader tensors(outline, request.folder);
     const std::shared_ptr<Body> body = parse(model, tensors, request.outputs);
     info_.format = "onnx";
     info_.operators = survey(*body);
@@ -85,7 +87,8 @@ std::shared_ptr<const Model> read_onnx(const Request& request) { return std::mak
 
 FileInfo describe_onnx(const BlobPtr& blob) {
   using namespace onnx;
-  const Message model = model_in(*blob);
+  const Outline outline(blob, find_weights);
+  const Message model = model_in(outline);
   const Message graph = model.message(ModelProto::kGraph);
   FileInfo info = describe(model);
   info.header["domain"] = model.bytes(ModelProto::kDomain);

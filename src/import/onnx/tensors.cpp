@@ -116,7 +116,7 @@ Stored TensorReader::sparse(const Message& tensor) {
 }
 
 std::vector<BlobPtr> TensorReader::blobs() const {
-  std::vector<BlobPtr> blobs{model_};
+  std::vector<BlobPtr> blobs{model_.blob()};
   for (const auto& file : files_) blobs.push_back(file.second);
   return blobs;
 }
@@ -137,7 +137,8 @@ ConstantPtr TensorReader::data_of(const Message& tensor, DType dtype, size_t byt
     require_size(runs[0].size(), bytes);
     return Constant::in(model_, std::as_bytes(std::span(runs[0])));
   }
-  const std::string joined = join(runs, "", std::identity());
+  const std::string joined =
+      join(runs, "", [&](std::string_view run) { return model_.contents(std::as_bytes(std::span(run))); });
   require_size(joined.size(), bytes);
   return Constant::of(Tensor(DType::u8, {std::ssize(joined)}, joined.data()));
 }
@@ -155,10 +156,10 @@ ConstantPtr TensorReader::external(const Message& tensor, size_t bytes) {
   }
   try {
     const BlobPtr& file = open(location);
-    const std::span data = file->bytes();
-    require(offset <= data.size() && bytes <= data.size() - offset, "it has {} bytes, too few for {} at offset {}",
-            data.size(), bytes, offset);
-    return Constant::in(file, data.subspan(offset, bytes));
+    const size_t size = file->size();
+    require(offset <= size && bytes <= size - offset, "it has {} bytes, too few for {} at offset {}", size, bytes,
+            offset);
+    return Constant::in(file, {offset, bytes});
   } catch (const Error&) {
     rethrow_within(text("external data '{}'", location));
   }
@@ -168,7 +169,7 @@ const BlobPtr& TensorReader::open(const std::string& location) {
   if (!folder_) fail("a model that is loaded from memory cannot read other files; load it by its path");
   const std::filesystem::path path = file_within(*folder_, location);
   BlobPtr& file = files_[path];
-  if (!file) file = Blob::map(path);
+  if (!file) file = Blob::open(path);
   return file;
 }
 

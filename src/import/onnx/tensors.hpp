@@ -40,7 +40,8 @@ struct Stored {
 /// Makes constants of a model's tensors. Large ones stay where they are: in the model, or in a file beside it.
 class TensorReader {
  public:
-  explicit TensorReader(const Request& request) : model_(request.blob), folder_(request.folder) {}
+  TensorReader(const Outline& model, std::optional<std::filesystem::path> folder)
+      : model_(model), folder_(std::move(folder)) {}
 
   Stored dense(const Message& tensor);
   Stored sparse(const Message& tensor);
@@ -53,7 +54,7 @@ class TensorReader {
   ir::ConstantPtr external(const Message& tensor, size_t bytes);
   const BlobPtr& open(const std::string& location);
 
-  BlobPtr model_;
+  const Outline& model_;
   std::optional<std::filesystem::path> folder_;
   std::map<std::filesystem::path, BlobPtr> files_;
 };

@@ -13,7 +13,7 @@ dunnock_layer(import_tflite
   SOURCES
     ${generated}/schema_generated.h ${generated}/metadata_generated.h
     file.cpp fixed_point.cpp frame.cpp integer_lstm.cpp listing.cpp metadata.cpp nnpackage.cpp packing.cpp reader.cpp tensors.cpp
-    variables.cpp zip.cpp
+    variables.cpp weights.cpp zip.cpp
     operators/control.cpp operators/custom_options.cpp operators/detection.cpp operators/elementwise.cpp
     operators/indexing.cpp operators/linear.cpp operators/movement.cpp operators/recurrent.cpp operators/reduce.cpp
     operators/registered.cpp operators/slicing.cpp operators/spatial.cpp operators/table.cpp

@@ -6,6 +6,7 @@
 #include "import/tflite/operators/table.hpp"
 #include "import/tflite/reader.hpp"
 #include "import/tflite/tensors.hpp"
+#include "import/tflite/weights.hpp"
 
 namespace dunnock::import {
 namespace {
@@ -135,8 +136,8 @@ class Parser {
     check(op.fields.outputs, graph);
     check(op.fields.intermediates, graph);
 
-    const auto* first = reinterpret_cast<const uint8_t*>(custom.data());
-    op.fields.custom_options.assign(first, first + custom.size());
+    const std::string options_of_custom = source_.outline().contents(custom);
+    op.fields.custom_options.assign(options_of_custom.begin(), options_of_custom.end());
 
     for (const int32_t index : called_subgraphs(op)) {
       require(index >= 0 && std::cmp_less(index, source_.model().subgraphs()->size()),
@@ -180,8 +181,9 @@ std::string Names::next(std::string name) {
   return name;
 }
 
-Source::Source(BlobPtr blob) : blob_(std::move(blob)), circle_(has_identifier(blob_->bytes(), kCircleIdentifier)) {
-  const auto bytes = blob_->bytes();
+Source::Source(BlobPtr blob)
+    : outline_(std::move(blob), find_weights), circle_(has_identifier(outline_.bytes(), kCircleIdentifier)) {
+  const auto bytes = outline_.bytes();
   // A file may be longer than a flatbuffer can be, and then has its weights after it.
   const size_t size = std::min<size_t>(bytes.size(), FLATBUFFERS_MAX_BUFFER_SIZE - 1);
   flatbuffers::Verifier::Options limits;
@@ -202,7 +204,7 @@ std::span<const std::byte> Source::buffer(uint32_t index) const {
 std::span<const std::byte> Source::stored(uint64_t offset, uint64_t size,
                                           const flatbuffers::Vector<uint8_t>* inside) const {
   if (offset <= 1) return std::as_bytes(std::span(items(inside).data(), items(inside).size()));
-  const auto bytes = blob_->bytes();
+  const auto bytes = outline_.bytes();
   require(offset <= bytes.size() && size <= bytes.size() - offset,
           "the file is cut short: it has {} bytes, and {} are needed at position {}", bytes.size(), size, offset);
   return bytes.subspan(static_cast<size_t>(offset), static_cast<size_t>(size));

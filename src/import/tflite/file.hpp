@@ -1,9 +1,9 @@
 // A parsed TFLite or Circle file. Every index in it has been checked, and only its constants refer to the file's bytes.
 #pragma once
 
-#include <set>
 #include <span>
 #include <string>
+#include <unordered_set>
 #include <vector>
 
 #include "dunnock/info.hpp"
@@ -74,7 +74,7 @@ class Names {
   std::string next(std::string name);
 
  private:
-  std::set<std::string> taken_;
+  std::unordered_set<std::string> taken_;
 };
 
 /// The verified flatbuffer, for as long as the file is being parsed.
@@ -82,11 +82,12 @@ class Source {
  public:
   explicit Source(BlobPtr blob);
 
-  const BlobPtr& blob() const { return blob_; }
+  const Outline& outline() const { return outline_; }
   const fb::Model& model() const { return *model_; }
   bool circle() const { return circle_; }
 
-  /// The contents of one of the model's buffers.
+  // These are parts of the outline, and may lie in its holes.
+  /// One of the model's buffers.
   std::span<const std::byte> buffer(uint32_t index) const;
   /// What a table stores at a position in the file, or else in itself.
   std::span<const std::byte> stored(uint64_t offset, uint64_t size, const flatbuffers::Vector<uint8_t>* inside) const;
@@ -98,7 +99,7 @@ class Source {
   std::string string(const flatbuffers::String* stored) const;
 
  private:
-  BlobPtr blob_;
+  Outline outline_;
   const fb::Model* model_;
   bool circle_;
   mutable Charge copied_;

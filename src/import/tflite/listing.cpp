@@ -11,9 +11,11 @@ FileTensor list_tensor(const TensorDef& def, const fb::Tensor& table, size_t ind
                     .numeric = def.unsupported.empty() && table.storage() != fb::Storage::RESOURCE,
                     .variable = def.variable != kAbsent};
   if (tensor.numeric && def.constant && !tensor.variable) {
-    tensor.contents = [constant = def.constant, type = def.type, blob = source.blob()] {
+    tensor.contents = [constant = def.constant, type = def.type, blob = source.outline().blob()] {
+      const Tensor bytes = constant->copy();
+      blob->trim();
       blob->require_unchanged();
-      return constant->load(type.dtype(), type.shape).clone();
+      return Tensor(type.dtype(), type.shape, bytes.data(), bytes.owner());
     };
   }
   return tensor;

@@ -49,7 +49,7 @@ std::vector<std::string> read_labels(const Source& source, const meta::Subgraph&
       const meta::Purpose purpose = attachment->purpose();
       if (purpose != meta::Purpose::axis_labels && purpose != meta::Purpose::value_labels) continue;
       const std::string name = source.string(attachment->name());
-      if (!zip) zip.emplace(source.blob()->bytes());
+      if (!zip) zip.emplace(source.outline().bytes());
       poll(std::ssize(zip->names()));
       if (std::ranges::count(zip->names(), name) == 0) continue;
       std::istringstream lines{std::string(as_text(zip->read(name)))};
@@ -64,12 +64,11 @@ std::vector<std::string> read_labels(const Source& source, const meta::Subgraph&
   return {};
 }
 
-void read_description(const Source& source, std::span<const std::byte> stored, size_t subgraph, ModelInfo& info) {
-  const std::string aligned(as_text(stored));
-  flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t*>(aligned.data()),
-                                 std::min<size_t>(aligned.size(), FLATBUFFERS_MAX_BUFFER_SIZE - 1));
+void read_description(const Source& source, const std::string& stored, size_t subgraph, ModelInfo& info) {
+  flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t*>(stored.data()),
+                                 std::min<size_t>(stored.size(), FLATBUFFERS_MAX_BUFFER_SIZE - 1));
   require(meta::VerifyModelBuffer(verifier), "the model's metadata is damaged");
-  const meta::Model& model = *meta::GetModel(aligned.data());
+  const meta::Model& model = *meta::GetModel(stored.data());
   for (const auto& [name, value] : {std::pair{"name", model.name()},
                                     {"description", model.description()},
                                     {"version", model.version()},
@@ -97,10 +96,11 @@ void read_metadata(const Source& source, size_t subgraph, ModelInfo& info) {
   for (const fb::Entry* entry : items(source.model().metadata())) {
     const std::string name = source.string(entry->name());
     source.count(source.buffer(entry->buffer()).size());
+    const std::string contents = source.outline().contents(source.buffer(entry->buffer()));
     if (name == "TFLITE_METADATA") {
-      read_description(source, source.buffer(entry->buffer()), subgraph, info);
+      read_description(source, contents, subgraph, info);
     } else {
-      add_if_text(name, as_text(source.buffer(entry->buffer())), info);
+      add_if_text(name, contents, info);
     }
   }
 }

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "base/outline.hpp"
 #include "base/text.hpp"
 #include "import/tflite/reader.hpp"
 #include "import/tflite/zip.hpp"
@@ -50,7 +51,8 @@ bool is_zipped_nnpackage(std::span<const std::byte> bytes) {
 }
 
 std::shared_ptr<const Model> read_zipped_nnpackage(const Request& request) {
-  tflite::Zip zip(request.blob->bytes());
+  const Outline archive(request.blob);
+  tflite::Zip zip(archive.bytes());
   // The package may be the whole archive, or a folder in it.
   const auto manifest = std::ranges::find_if(zip.names(), [](const std::string& name) {
     return name == kManifest || name.ends_with("/" + std::string(kManifest));
@@ -74,7 +76,7 @@ std::filesystem::path nnpackage_model(const std::filesystem::path& folder) {
       rethrow_within(text("the nnpackage's '{}'", name));
     }
   };
-  return entry(model_name(Blob::map(entry(kManifest))->bytes()));
+  return entry(model_name(Outline(Blob::open(entry(kManifest))).bytes()));
 }
 
 }  // namespace dunnock::import

@@ -49,7 +49,7 @@ ir::ConstantPtr read_data(const Source& source, const fb::Tensor& table, const F
   const size_t needed = format.packed_bits ? static_cast<size_t>(ceil_div(count, 8 / format.packed_bits))
                                            : ir::Type{format.dtype, {count}}.bytes();
   require(bytes.size() >= needed, "it has {} bytes of data, and its shape {} needs {}", bytes.size(), shape, needed);
-  ir::ConstantPtr data = ir::Constant::in(source.blob(), bytes.first(needed));
+  ir::ConstantPtr data = ir::Constant::in(source.outline(), bytes.first(needed));
   if (format.packed_bits) data = ops::widen_packed(data, format.packed_bits, count, format.dtype);
   return sparse ? densify(data, format.dtype, std::move(*sparse)) : data;
 }
@@ -122,7 +122,7 @@ void read_contents(const Source& source, const fb::Subgraph& subgraph, const fb:
   if (const std::string_view ggml = ggml_format(table.storage()); source.circle() && !ggml.empty()) {
     source.count(source.buffer(table.buffer()).size() / 2);  // for its scales
     std::tie(tensor.type.element, tensor.constant) =
-        read_ggml(ir::Constant::in(source.blob(), source.buffer(table.buffer())), ggml, tensor.type.shape);
+        read_ggml(ir::Constant::in(source.outline(), source.buffer(table.buffer())), ggml, tensor.type.shape);
     return;
   }
   const Format format = format_of(table.storage(), source.circle());

@@ -1,5 +1,6 @@
 """Stopping a run, data that no model expects, and a file that changes under its session."""
 
+import contextlib
 import os
 import signal
 import threading
@@ -10,6 +11,7 @@ import pytest
 import dunnock
 from onnx_import.graphs import BACKENDS, Stored, declare, load, make_model, node, normal, one_node
 from safety.models import endless
+from tflite.writer import given, single
 
 ZERO = np.float32(0)
 
@@ -45,6 +47,17 @@ def test_another_thread_cancels():
     done.set()
     thread.join()
     assert session.run([np.float32(3)])["y"] == 12
+
+
+def test_a_function_stops_a_run():
+    session = load(endless())
+    with pytest.raises(dunnock.CancelledError):
+        session.run([ZERO], cancelled=iter([False, True]).__next__)
+    with pytest.raises(ZeroDivisionError):
+        session.run([ZERO], cancelled=lambda: 1 / 0)
+    with pytest.raises(dunnock.InputError, match="cancelled"):
+        session.run([ZERO], cancelled=True)
+    assert session.run([np.float32(3)], cancelled=lambda: False)["y"] == 12
 
 
 def test_ctrl_c_interrupts():
@@ -116,3 +129,41 @@ def test_a_changed_file_gives_the_same_results_or_an_error(tmp_path, change):
         with pytest.raises(dunnock.ModelError, match="overwritten"):
             session.run([np.ones((2, 1), np.float32)])
     np.testing.assert_array_equal(session.run([np.ones((1, 1), np.float32)])["y"], weights[:1])
+
+
+def test_a_file_that_is_cut_while_it_is_loaded_gives_an_error(tmp_path):
+    def cut(shape):
+        os.truncate(path, 0)
+        return [shape]
+
+    path, weights = tmp_path / "model.onnx", normal(64, 4096)
+    nodes = [node("Cut", ["x"], ["same"], domain="test"), node("MatMul", ["same", "w"], ["y"])]
+    path.write_bytes(make_model(nodes, [declare("x", shape=[1, 64])], ["y"], {"w": weights}).SerializeToString())
+    dunnock.register_operator("test.Cut", lambda x: x, shapes=cut)
+    with pytest.raises(dunnock.ModelError, match="overwritten"):
+        dunnock.Session(path)
+    dunnock.register_operator("test.Cut", None)
+
+
+@pytest.mark.parametrize("form", ["onnx", "tflite"])
+def test_a_file_that_keeps_changing_gives_the_same_results_or_an_error(tmp_path, form):
+    x, weights = normal(1, 256), normal(256, 256, seed=1)
+    whole = bytes(single("FULLY_CONNECTED", [given(x), weights]))
+    if form == "onnx":
+        whole = one_node("MatMul", [x, Stored(weights)])[0].SerializeToString()
+    (path := tmp_path / "model").write_bytes(whole)
+    (expected,) = dunnock.Session(whole).run([x]).values()
+    done = threading.Event()
+
+    def keep_writing():
+        while not done.wait(0.0002):
+            path.write_bytes(whole)
+
+    (thread := threading.Thread(target=keep_writing)).start()
+    try:
+        for _ in range(500):
+            with contextlib.suppress(dunnock.ModelError):
+                np.testing.assert_array_equal(*dunnock.Session(path).run([x]).values(), expected)
+    finally:
+        done.set()
+        thread.join()

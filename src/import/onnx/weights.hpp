@@ -1,0 +1,10 @@
+// Where the weights lie in a file that has not been checked yet.
+#pragma once
+
+#include "base/outline.hpp"
+
+namespace dunnock::import::onnx {
+
+void find_weights(Scout& scout);
+
+}  // namespace dunnock::import::onnx
