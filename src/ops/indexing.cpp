@@ -48,6 +48,17 @@ Value look_up_rows(Value table, Value indices) {
 
 }  // namespace
 
+Value from_front(Value position, int64_t size) {
+  return select(binary(Fn::less, position, 0.0), position + static_cast<double>(size), position);
+}
+
+Values coordinates_in(Graph& graph, const Shape& shape, DType dtype) {
+  Values coordinates;
+  for (size_t axis = 0; axis < shape.size(); ++axis)
+    coordinates.push_back(broadcast_to(positions_along(graph, shape, axis, dtype), shape));
+  return coordinates;
+}
+
 Value gather(Value data, Value indices, int64_t axis, int64_t batch_dims) {
   const size_t at = wrap_axis(axis, data.rank());
   if (batch_dims < 0) batch_dims += indices.rank();
@@ -86,11 +97,7 @@ Value scatter_nd(Value data, Value indices, Value updates, Fn combine) {
 Value scatter_elements(Value data, Value indices, Value updates, int64_t axis, Fn combine) {
   require(data.rank() == indices.rank(), "indices of {} do not fit {}", indices.shape(), data.shape());
   indices = as_indices(indices);
-  const Shape& shape = indices.shape();
-  Values coordinates;
-  for (size_t i = 0; i < shape.size(); ++i) {
-    coordinates.push_back(broadcast_to(positions_along(data.graph(), shape, i, indices.dtype()), shape));
-  }
+  Values coordinates = coordinates_in(data.graph(), indices.shape(), indices.dtype());
   coordinates[wrap_axis(axis, data.rank())] = indices;
   return scatter_nd(data, stack(coordinates, -1), updates, combine);
 }
@@ -110,11 +117,8 @@ Value nonzero(Value x) {
       select(mask, scan(Reduction::sum, ones, 0, true), scalar(graph, static_cast<double>(count), DType::i64));
   const Value packed =
       scatter_nd(full(graph, {count + 1}, 0, DType::i64), unsqueeze(places, {-1}), iota(graph, x.elements()));
-  const auto list = [&](const Shape& values) {
-    return constant(graph, std::vector<int64_t>(values.begin(), values.end()));
-  };
-  return binary(Fn::rem, unsqueeze(slice(packed, 0, {0, count}), {-1}) / list(dense_strides(x.shape())),
-                list(x.shape()));
+  return binary(Fn::rem, unsqueeze(slice(packed, 0, {0, count}), {-1}) / list(graph, dense_strides(x.shape())),
+                list(graph, x.shape()));
 }
 
 Value one_hot(Value indices, int64_t depth, Value on, Value off, int64_t axis) {

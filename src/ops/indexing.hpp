@@ -8,6 +8,11 @@
 
 namespace dunnock::ops {
 
+/// A position along an axis of `size`, as one that is not negative.
+Value from_front(Value position, int64_t size);
+/// For each axis of `shape`, an array of that shape whose elements are their own positions along the axis.
+Values coordinates_in(Graph& graph, const Shape& shape, DType dtype);
+
 /// As NumPy's `take`, within the first `batch_dims` axes of both.
 Value gather(Value data, Value indices, int64_t axis, int64_t batch_dims = 0);
 /// The last axis of `indices` holds coordinates into the axes of `data` that follow the batch axes.

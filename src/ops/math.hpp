@@ -36,6 +36,8 @@ inline Value greater(Value x, Value y) { return binary(Fn::less, y, x); }
 inline Value greater_equal(Value x, Value y) { return binary(Fn::less_equal, y, x); }
 inline Value logical_not(Value x) { return binary(Fn::equal, x, 0.0); }
 inline Value square(Value x) { return binary(Fn::mul, x, x); }
+/// A sum in which either term may be no value.
+inline Value plus(Value x, Value y) { return x && y ? binary(Fn::add, x, y) : (x ? x : y); }
 /// log(1 + x), which is accurate for a small x too.
 Value log1p(Value x);
 

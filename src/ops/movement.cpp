@@ -10,12 +10,6 @@
 namespace dunnock::ops {
 namespace {
 
-Shape identity_order(int64_t rank) {
-  Shape order = Shape::filled(rank, 0);
-  std::iota(order.begin(), order.end(), 0);
-  return order;
-}
-
 /// One flag for each axis of `rank`: whether it is among `axes`.
 Shape flags_for(const Shape& axes, int64_t rank) {
   Shape flags = Shape::filled(rank, 0);
@@ -45,8 +39,24 @@ size_t wrap_axis(int64_t axis, int64_t rank) {
   return axis < 0 ? axis + rank : axis;
 }
 
+Shape axis_range(int64_t first, int64_t last) {
+  Shape axes;
+  for (int64_t axis = first; axis < last; ++axis) axes.push_back(axis);
+  return axes;
+}
+
+Shape inverse_of(const Shape& order) {
+  Shape inverse = order;
+  for (size_t i = 0; i < order.size(); ++i) inverse[order[i]] = static_cast<int64_t>(i);
+  return inverse;
+}
+
 Value constant(Graph& graph, const Tensor& tensor) {
   return graph.add_constant({tensor.dtype(), tensor.shape()}, ir::Constant::of(tensor));
+}
+
+Value list(Graph& graph, const Shape& numbers) {
+  return constant(graph, Tensor(numbers.begin(), {std::ssize(numbers)}));
 }
 
 Value scalar(Graph& graph, double value, const Element& element) {
@@ -138,7 +148,7 @@ Value bitcast(Value x, const Element& element) {
 Value transpose(Value x, const Shape& order) {
   Shape wrapped;
   for (const int64_t axis : order) wrapped.push_back(static_cast<int64_t>(wrap_axis(axis, x.rank())));
-  if (wrapped == identity_order(x.rank())) return x;
+  if (wrapped == axis_range(0, x.rank())) return x;
   const int64_t* channels =
       std::find(wrapped.begin(), wrapped.end(), static_cast<int64_t>(channel_axis(x).value_or(0)));
   return move_channels(
@@ -146,7 +156,7 @@ Value transpose(Value x, const Shape& order) {
 }
 
 Value move_axis(Value x, int64_t from, int64_t to) {
-  Shape order = identity_order(x.rank());
+  Shape order = axis_range(0, x.rank());
   const size_t moved = wrap_axis(from, x.rank());
   order.erase(moved);
   order.insert(wrap_axis(to, x.rank()), static_cast<int64_t>(moved));
@@ -154,7 +164,7 @@ Value move_axis(Value x, int64_t from, int64_t to) {
 }
 
 Value swap_axes(Value x, int64_t a, int64_t b) {
-  Shape order = identity_order(x.rank());
+  Shape order = axis_range(0, x.rank());
   std::swap(order[wrap_axis(a, x.rank())], order[wrap_axis(b, x.rank())]);
   return transpose(x, order);
 }

@@ -19,12 +19,18 @@ using ir::Values;
 
 /// `axis` within [0, rank). Throws if it is out of range.
 size_t wrap_axis(int64_t axis, int64_t rank);
+/// The axes from `first` up to, and not including, `last`.
+Shape axis_range(int64_t first, int64_t last);
+/// The order of the transpose that undoes one with `order`.
+Shape inverse_of(const Shape& order);
 
 Value constant(Graph& graph, const Tensor& tensor);
 template <class T>
 Value constant(Graph& graph, const std::vector<T>& values) {
   return constant(graph, Tensor(values.data(), {static_cast<int64_t>(values.size())}));
 }
+/// As a list of int64.
+Value list(Graph& graph, const Shape& numbers);
 /// A real number as `element`, of rank 0.
 Value scalar(Graph& graph, double value, const Element& element = DType::f32);
 Value full(Graph& graph, const Shape& shape, double value, const Element& element = DType::f32);

@@ -22,13 +22,11 @@ Value reverse_sequence(Value x, Value lengths, int64_t time_axis, int64_t batch_
   for (int64_t axis = 0; axis < x.rank(); ++axis) {
     if (axis != batch && axis != time) order.push_back(axis);
   }
-  Shape back = order;
-  for (size_t i = 0; i < order.size(); ++i) back[static_cast<size_t>(order[i])] = static_cast<int64_t>(i);
 
   const Value steps = iota(x.graph(), x.dim(time), DType::i32);
   const Value ends = reshape(convert(lengths, DType::i32), {x.dim(batch), 1});
   const Value sources = select(binary(Fn::less, steps, ends), ends - 1 - steps, steps);
-  return transpose(gather(transpose(x, order), sources, 1, 1), back);
+  return transpose(gather(transpose(x, order), sources, 1, 1), inverse_of(order));
 }
 
 Value update_slice(Value x, Value update, Value starts) {
@@ -48,13 +46,7 @@ Value update_slice(Value x, Value update, Value starts) {
   Graph& graph = x.graph();
   const Value wanted = slice(convert(reshape(starts, {-1}), DType::i64), 0, {0, depth});
   const Value corner = binary(Fn::min, binary(Fn::max, wanted, 0.0), constant(graph, room));
-  const Shape block = update.shape().sub(0, room.size());
-  Values coordinates;
-  for (size_t axis = 0; axis < block.size(); ++axis) {
-    Shape along = Shape::filled(block.size(), 1);
-    along[axis] = block[axis];
-    coordinates.push_back(broadcast_to(reshape(iota(graph, block[axis]), along), block));
-  }
+  const Values coordinates = coordinates_in(graph, update.shape().sub(0, room.size()), DType::i64);
   return scatter_nd(x, stack(coordinates, -1) + corner, convert(update, x.element()));
 }
 

@@ -14,9 +14,7 @@ using Gates = std::vector<Gate>;
 /// TensorFlow Lite's, which is the only format with normalised gates.
 constexpr double kNormEpsilon = 1e-8;
 
-Value plus(Value x, Value y) { return x && y ? x + y : (x ? x : y); }
 Value limit(Value x, double bound) { return bound < kInfinity ? clamp(x, -bound, bound) : x; }
-Value columns(Value x, int64_t first, int64_t count) { return slice(x, 1, {first, first + count}); }
 
 /// The sum of a gate's two biases, or no value.
 Value bias_of(const Gate& gate) {

@@ -15,6 +15,7 @@ using Activation = std::function<Value(Value)>;
 
 inline Value sigmoid(Value x) { return unary(Fn::sigmoid, x); }
 inline Value tanh(Value x) { return unary(Fn::tanh, x); }
+inline Value columns(Value x, int64_t first, int64_t count) { return slice(x, 1, {first, first + count}); }
 
 /// Before its activation, a gate is x * weights' + bias + hidden * recurrent' + recurrent_bias.
 struct Gate {

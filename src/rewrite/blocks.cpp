@@ -13,13 +13,8 @@ struct Rearranged {
 
   /// Whether it is `base` split into `dims`, with those transposed into `order`.
   bool is(const Shape& dims, const Shape& order) const {
-    const Shape dense = dense_strides(dims);
-    Shape wanted;
-    Shape wanted_strides;
-    for (const int64_t axis : order) {
-      wanted.push_back(dims[axis]);
-      wanted_strides.push_back(dense[axis]);
-    }
+    Shape wanted = permuted(dims, order);
+    Shape wanted_strides = permuted(dense_strides(dims), order);
     simplify(wanted, {&wanted_strides, 1});
     return dims.elements() == base.elements() && wanted == shape && wanted_strides == strides;
   }
@@ -31,9 +26,8 @@ std::optional<Rearranged> rearranged(Value value) {
   const auto* transpose = value.made_by<ir::Transpose>();
   if (transpose == nullptr) return {};
   const Value source = value.operand(0);
-  Rearranged result{source.made_by<ir::Reshape>() ? source.operand(0) : source, value.shape()};
-  const Shape dense = dense_strides(source.shape());
-  for (const int64_t axis : transpose->order) result.strides.push_back(dense[axis]);
+  Rearranged result{source.made_by<ir::Reshape>() ? source.operand(0) : source, value.shape(),
+                    permuted(dense_strides(source.shape()), transpose->order)};
   simplify(result.shape, {&result.strides, 1});
   return result;
 }

@@ -7,11 +7,7 @@
 namespace dunnock::rewrite {
 namespace {
 
-Shape inverse_of(const Shape& order) {
-  Shape inverse = order;
-  for (size_t i = 0; i < order.size(); ++i) inverse[order[i]] = static_cast<int64_t>(i);
-  return inverse;
-}
+using ops::inverse_of;
 
 /// `order` without the axes that are 1 in `shape`.
 Shape significant(const Shape& order, const Shape& shape) {

@@ -71,6 +71,12 @@ def root():
     return Path(__file__).resolve().parents[2]
 
 
+@pytest.fixture
+def demo(root):
+    """The demo's model and its picture."""
+    return root / "demo" / "fashion.tflite", root / "demo" / "sneaker.png"
+
+
 @pytest.fixture(scope="session", autouse=True)
 def program_cache(pytestconfig):
     """Keeps OpenCL programs out of the user's own cache, and for the next run."""

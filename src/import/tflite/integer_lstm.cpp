@@ -12,6 +12,7 @@ namespace {
 using ir::Element;
 using ir::Value;
 using ir::Values;
+using ops::columns;
 using ops::Gate;
 using Operands = std::span<const Value>;
 
@@ -22,7 +23,6 @@ constexpr int kMostCellBits = 6;
 constexpr size_t kIntermediates = 5;
 
 Value saturate16(Value x) { return ops::clamp(x, INT16_MIN, INT16_MAX); }
-Value columns(Value x, int64_t first, int64_t count) { return ops::slice(x, 1, {first, first + count}); }
 bool holds(const Element& element, DType dtype) { return element.per_tensor() && element.dtype() == dtype; }
 
 /// The integers of a bias are added as they are, whatever their scale.

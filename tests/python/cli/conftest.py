@@ -57,9 +57,3 @@ class Command:
 def cli(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     return Command(tmp_path)
-
-
-@pytest.fixture
-def demo(root):
-    """The demo's model and its picture."""
-    return root / "demo" / "fashion.tflite", root / "demo" / "sneaker.png"

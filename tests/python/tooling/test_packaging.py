@@ -24,11 +24,6 @@ SNEAKER = 7
 
 
 @pytest.fixture
-def demo(root):
-    return root / "demo" / "fashion.tflite", root / "demo" / "sneaker.png"
-
-
-@pytest.fixture
 def best_class(output_of, demo):
     def run(*command):
         return json.loads(output_of(*command, "run", *demo, "--top", "1", "--json"))["outputs"][0]["top"][0]["index"]

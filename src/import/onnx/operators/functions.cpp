@@ -9,12 +9,6 @@ namespace dunnock::import::onnx {
 using ops::binary;
 using ops::unary;
 
-Shape axis_range(int64_t first, int64_t last) {
-  Shape axes;
-  for (int64_t axis = first; axis < last; ++axis) axes.push_back(axis);
-  return axes;
-}
-
 Value align_at(Value x, int64_t axis, int64_t rank) {
   require(axis + x.rank() <= rank, "{} does not fit at axis {} of rank {}", x.shape(), axis, rank);
   return ops::reshape(x, x.shape() + Shape::filled(static_cast<size_t>(rank - axis - x.rank()), 1));

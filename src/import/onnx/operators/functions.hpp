@@ -5,6 +5,8 @@
 
 namespace dunnock::import::onnx {
 
+using ops::axis_range;
+
 inline Value to_channels_last(Value x) { return ops::move_axis(ranked(x, 2), 1, -1); }
 inline Value to_channels_first(Value x) { return ops::move_axis(x, -1, 1); }
 
@@ -13,9 +15,6 @@ template <class Function>
 Value in_either_layout(const Call& c, Value x, Function function) {
   return c.flag("channels_last") ? function(ranked(x, 2)) : to_channels_first(function(to_channels_last(x)));
 }
-
-/// The axes from `first` up to, and not including, `last`.
-Shape axis_range(int64_t first, int64_t last);
 
 /// x with dimensions of 1 after it, so that it broadcasts from `axis` on against a value of `rank`.
 Value align_at(Value x, int64_t axis, int64_t rank);

@@ -11,8 +11,7 @@ namespace dunnock::import::onnx {
 namespace {
 
 using ops::binary;
-
-Value plus(Value x, Value y) { return y ? x + y : x; }
+using ops::plus;
 
 Value layer_norm(const Call& c, Value x, Value scale, Value shift) {
   return plus(ops::normalize(x, -1, -1, c.real("epsilon", 1e-12F)) * scale, shift);

@@ -57,8 +57,7 @@ Values tensor_scatter(const Call& c) {
 
 Values one_hot(const Call& c) {
   const int64_t depth = checked_size("the depth", c.scalar_in(1), 0);
-  const Value indices = ops::convert(c.in(0), DType::i64);
-  const Value wrapped = ops::select(binary(Fn::less, indices, 0.0), indices + static_cast<double>(depth), indices);
+  const Value wrapped = ops::from_front(ops::convert(c.in(0), DType::i64), depth);
   const Value values = ops::reshape(c.in(2), {2});
   return {ops::one_hot(wrapped, depth, ops::index(values, 0, 1), ops::index(values, 0, 0), c.integer("axis", -1))};
 }

@@ -46,9 +46,7 @@ Values split(const Call& c) {
 Value slice_positions(Value start, Value end, int64_t step, int64_t size) {
   const auto last = static_cast<double>(step > 0 ? size : size - 1);
   const auto place = [&](Value at, double first) {
-    at = ops::convert(at, DType::i64);
-    return ops::clamp(ops::select(ops::binary(Fn::less, at, 0.0), at + static_cast<double>(size), at),
-                      std::min(first, last), last);
+    return ops::clamp(ops::from_front(ops::convert(at, DType::i64), size), std::min(first, last), last);
   };
   const Value first = place(start, 0);
   return ops::arange(first, place(end, step > 0 ? 0 : -1),

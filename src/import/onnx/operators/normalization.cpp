@@ -76,8 +76,7 @@ Values group_normalization(const Call& c) {
 Values layer_normalization(const Call& c) {
   const Value x = c.in(0);
   const auto axis = static_cast<int64_t>(ops::wrap_axis(c.integer("axis", -1), x.rank()));
-  Value y = ops::normalize(x, axis, -1, epsilon_of(c)) * c.in(1);
-  if (c.maybe(2)) y = y + c.in(2);
+  const Value y = ops::plus(ops::normalize(x, axis, -1, epsilon_of(c)) * c.in(1), c.maybe(2));
   if (!c.wants(1) && !c.wants(2)) return {y};
   const Shape axes = axis_range(axis, x.rank());
   const Value mean = mean_over(x, axes);

@@ -14,7 +14,7 @@ Values shape(const Call& c) {
     return static_cast<size_t>(std::clamp<int64_t>(at < 0 ? at + rank : at, 0, rank));
   };
   const Shape part = dims.sub(bound(c.integer("start", 0)), bound(c.integer("end", std::ssize(dims))));
-  return {ops::constant(c.graph(), Tensor(part.begin(), {std::ssize(part)}))};
+  return {ops::list(c.graph(), part)};
 }
 
 Values size(const Call& c) {

@@ -6,8 +6,6 @@
 namespace dunnock::import::tflite {
 namespace {
 
-Value list(Graph& graph, const Shape& dims) { return ops::constant(graph, std::vector(dims.begin(), dims.end())); }
-
 Results reshape(const Call& op) {
   if (op.has(1) && op[1].rank() == 1 && is_integer(op[1].dtype())) return ops::reshape(op[0], op.dims(1));
   const Shape shape = to_shape(op.options<fb::Reshape>().shape);
@@ -134,7 +132,9 @@ Results reverse_sequence(const Call& op) {
 
 Results broadcast_to(const Call& op) { return ops::broadcast_to(op[0], op.dims(1)); }
 
-Results broadcast_shapes(const Call& op) { return list(op.graph(), ops::broadcast_shapes(op.dims(0), op.dims(1))); }
+Results broadcast_shapes(const Call& op) {
+  return ops::list(op.graph(), ops::broadcast_shapes(op.dims(0), op.dims(1)));
+}
 
 Results rank(const Call& op) { return ops::scalar(op.graph(), static_cast<double>(op[0].rank()), DType::i32); }
 
@@ -164,7 +164,7 @@ Rows movement_operators() {
       {Code::RESHAPE, reshape},
       {Code::REVERSE_SEQUENCE, reverse_sequence},
       {Code::REVERSE_V2, [](const Call& op) -> Results { return ops::reverse(op[0], op.dims(1)); }},
-      {Code::SHAPE, [](const Call& op) -> Results { return list(op.graph(), op[0].shape()); }},
+      {Code::SHAPE, [](const Call& op) -> Results { return ops::list(op.graph(), op[0].shape()); }},
       {Code::SPACE_TO_BATCH_ND, space_to_batch},
       {Code::SPACE_TO_DEPTH, space_to_depth},
       {Code::SPLIT, split},

@@ -107,7 +107,7 @@ class StridedSlice {
   Value take(size_t i, Value x, int64_t axis) const {
     const auto size = static_cast<double>(x.dim(axis));
     const auto entry = [&](size_t input) { return ops::index(positions(op_, input), 0, static_cast<int64_t>(i)); };
-    const auto from_front = [&](Value at) { return ops::select(ops::binary(Fn::less, at, 0.0), at + size, at); };
+    const auto from_front = [&](Value at) { return ops::from_front(at, x.dim(axis)); };
     const bool forward = steps_[i] > 0 || in(options_.shrink_mask, i);
     const double first = forward ? 0 : size - 1;
     const double past = forward ? size : -1;
