@@ -12,7 +12,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr Limits kLimits{.operators = 2000, .memory = 4 << 20, .seconds = 0.5};
+constexpr Limits kLimits{.operators = 2000, .memory = 4 << 20, .seconds = 0.1};
 /// A file this long may have weights that a reader leaves on disk.
 constexpr size_t kLeastWithHoles = 4096;
 constexpr int64_t kLargestInput = 1 << 17;
