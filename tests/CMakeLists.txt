@@ -26,7 +26,8 @@ dunnock_use_headers(test_api nlohmann/json.hpp)
 dunnock_test(test_operators LABEL kernels USES test_support SOURCES backends/operators_test.cpp)
 dunnock_test(test_graphs LABEL kernels USES test_support SOURCES backends/random_graphs_test.cpp)
 dunnock_test(test_routines LABEL kernels USES test_support SOURCES backends/routines_test.cpp)
-dunnock_test(test_optimizer USES test_support SOURCES backends/cores_test.cpp backends/views_test.cpp rewrite/rules_test.cpp)
+dunnock_test(test_optimizer USES test_support SOURCES
+  backends/arena_test.cpp backends/cores_test.cpp backends/views_test.cpp rewrite/rules_test.cpp)
 dunnock_test(test_core LABEL safety USES test_support dunnock_api SOURCES
   base/numbers_test.cpp base/thread_pool_test.cpp ir/graph_test.cpp runtime/safety_test.cpp runtime/session_test.cpp
   support/allocations.cpp)

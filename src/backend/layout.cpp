@@ -19,6 +19,10 @@ constexpr int kLongestChain = 8;
 /// A view remembers only this many of the movements that made it, which are just for reports.
 constexpr size_t kMostRemembered = 64;
 
+void remember(View& view, NodeId movement) {
+  if (view.through.size() < kMostRemembered) view.through.push_back(movement);
+}
+
 View moved(View view, size_t axis, int64_t positions) {
   view.offset += positions * view.strides[axis];
   return view;
@@ -122,7 +126,7 @@ class Planner {
   bool settle_operand(NodeId id, View view, int depth) {
     const ir::Node& movement = node(id);
     const ValueId operand = movement.inputs[0];
-    view.through.push_back(id);
+    remember(view, id);
     if (const auto* transpose = std::get_if<ir::Transpose>(&movement.op)) {
       const Shape strides = view.strides;
       for (size_t axis = 0; axis < strides.size(); ++axis) view.strides[transpose->order[axis]] = strides[axis];
@@ -150,7 +154,7 @@ class Planner {
   template <class F>
   void for_each_part(NodeId id, F f) {
     View place = homes_[node(id).output];
-    place.through.push_back(id);
+    remember(place, id);
     if (const auto* pad = std::get_if<ir::Pad>(&node(id).op)) {
       for (size_t axis = 0; axis < pad->before.size(); ++axis) place = moved(std::move(place), axis, pad->before[axis]);
       return f(node(id).inputs[0], place);
@@ -225,7 +229,7 @@ class Planner {
   /// Starts the view of a movement's result, as that of its operand.
   View& derive(NodeId id) {
     View& view = views_[node(id).output] = view_of(node(id).inputs[0]);
-    if (view.through.size() < kMostRemembered) view.through.push_back(id);
+    remember(view, id);
     return view;
   }
 

@@ -55,18 +55,21 @@ std::optional<Spread> spread_of(Value value, bool inverse) {
   return Spread{squares.operand(0), *axes, epsilon};
 }
 
+/// How many factors or masks are looked through. A file may have a chain of any length, and these walks recurse.
+constexpr int kLongestChain = 8;
+
 /// Takes scalar factors off a value, looking through a transpose, and multiplies `scale` by them.
-Value without_factors(Value value, double& scale, const Site& site) {
-  if (!site.sole_use(value)) return value;
+Value without_factors(Value value, double& scale, const Site& site, int depth = 0) {
+  if (depth == kLongestChain || !site.sole_use(value)) return value;
   if (const auto* transpose = value.made_by<ir::Transpose>()) {
-    const Value inner = without_factors(value.operand(0), scale, site);
+    const Value inner = without_factors(value.operand(0), scale, site, depth + 1);
     return inner == value.operand(0) ? value : ops::transpose(inner, transpose->order);
   }
   const std::optional<double> divisor = step(value, Fn::div) ? scalar_of(value.operand(1)) : std::nullopt;
   const auto product = divisor ? std::pair(value.operand(0), 1 / *divisor) : with_scalar(value, Fn::mul);
   if (!product || product->first.type() != value.type()) return value;
   scale *= product->second;
-  return without_factors(product->first, scale, site);
+  return without_factors(product->first, scale, site, depth + 1);
 }
 
 /// The weights in `where(isnan(weights), 0, weights)`.
@@ -79,7 +82,7 @@ Value under_nan_guard(Value value) {
 }
 
 /// Takes masks off scores, and adds them up in `mask`.
-Value without_masks(Value scores, Value& mask, const Site& site) {
+Value without_masks(Value scores, Value& mask, const Site& site, int depth = 0) {
   // Any real score is lost in the rounding of a sum with this, so adding it is the same as choosing it.
   constexpr double kHuge = -1e30;
   const auto leads_to_product = [&](Value value) {
@@ -88,10 +91,10 @@ Value without_masks(Value scores, Value& mask, const Site& site) {
            (without_factors(value, ignored, site).made_by<ir::MatMul>() || step(value, Fn::select));
   };
   const auto take = [&](Value rest, Value more) {
-    mask = mask ? mask + more : more;
-    return without_masks(rest, mask, site);
+    mask = ops::plus(mask, more);
+    return without_masks(rest, mask, site, depth + 1);
   };
-  if (!site.sole_use(scores)) return scores;
+  if (depth == kLongestChain || !site.sole_use(scores)) return scores;
   for (const auto& [rest, added] : either_way(scores, Fn::add)) {
     if (leads_to_product(rest) && added.element() == DType::f32) return take(rest, added);
   }
@@ -164,7 +167,7 @@ Value recognise_attention(const ir::MatMul& op, const Site& site) {
   if (scores.producer()->inputs.size() == 3) {  // the mask of a single query has been folded into a bias
     if (!scores.operand(2).element().real()) return {};
     const Value bias = ops::with_rank(scores.operand(2), scores.rank()) * scale;
-    mask = mask ? mask + bias : bias;
+    mask = ops::plus(mask, bias);
   }
   const Value keys = without_factors(scores.operand(1), scale, site);
   const Value values = site.operand(1);

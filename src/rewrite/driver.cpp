@@ -20,6 +20,10 @@ constexpr int kMostPasses = 8;
 /// Far more nodes for each that there was than any rule needs. Past this, two rules must be undoing each other.
 constexpr size_t kMostGrowth = 200;
 
+/// A node names no more of the model's operators than about this many, which are just for reports. A long chain that
+/// folds link by link would otherwise copy an ever longer list.
+constexpr size_t kMostSources = 128;
+
 bool only_relabels(const ir::Op& op) {
   return std::holds_alternative<ir::Transpose>(op) || std::holds_alternative<ir::Reshape>(op);
 }
@@ -69,6 +73,7 @@ class Driver {
     for (ValueId& input : node.inputs) input = current(input);
     if (node.output_count != 1) return;
     const auto first_new = static_cast<NodeId>(graph_.nodes().size());
+    if (node.sources.size() > kMostSources) node.sources.resize(kMostSources);
     graph_.set_sources(node.sources);
     const Value replacement = replacement_for(node);
     uses_.resize(graph_.value_count());

@@ -62,8 +62,9 @@ Value merge_slices(const ir::Slice& op, const Site& site) {
 }
 
 Value slice_from_concat(const ir::Slice& op, const Site& site) {
+  constexpr size_t kMostParts = 1024;  // each slice searches them all
   const auto* concat = site.operand(0).made_by<ir::Concat>();
-  if (concat == nullptr) return {};
+  if (concat == nullptr || site.operand(0).producer()->inputs.size() > kMostParts) return {};
   const size_t axis = concat->axis;
   ir::Slice within = op;
   for (const ir::ValueId id : site.operand(0).producer()->inputs) {

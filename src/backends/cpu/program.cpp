@@ -71,13 +71,15 @@ class Program final : public backend::Program {
   int threads() const override { return threads_; }
 
   std::vector<backend::Step> steps() const override {
+    constexpr std::ptrdiff_t kMostWriters = 256;  // or many readers of a wide concatenation make a huge report
     std::vector<backend::Step> reports;
     std::vector<std::vector<size_t>> writers(steps_.storages.size());
     for (const Step& step : steps_.list) {
       backend::Step report = step.report;
       for (const Binding& operand : std::span(step.operands).subspan(step.results)) {
-        report.info.after.insert(report.info.after.end(), writers[operand.storage].begin(),
-                                 writers[operand.storage].end());
+        const std::vector<size_t>& all = writers[operand.storage];
+        report.info.after.insert(report.info.after.end(), all.end() - std::min(std::ssize(all), kMostWriters),
+                                 all.end());
         report.reads_input |= steps_.storages[operand.storage].kind == Storage::Kind::input;
       }
       for (const Binding& result : std::span(step.operands).first(step.results))

@@ -1,6 +1,7 @@
 #include "import/onnx/parser.hpp"
 
 #include <cstring>
+#include <memory_resource>
 #include <unordered_map>
 
 #include "dunnock/spelling.hpp"
@@ -23,8 +24,9 @@ struct Scope {
   Scope* outer;  ///< Null for the main graph and for a function.
   int64_t opset;
   int depth;
-  const Attributes* arguments;  ///< Those of the function that this is in, if any.
-  std::unordered_map<std::string_view, SlotId> names{};
+  const Attributes* arguments;                 ///< Those of the function that this is in, if any.
+  std::pmr::monotonic_buffer_resource room{};  ///< Keeps the names together, for the cache.
+  std::pmr::unordered_map<std::string_view, SlotId> names{&room};
 
   SlotId declare(std::string_view name) {
     const auto id = static_cast<SlotId>(body.slots.size());

@@ -9,6 +9,7 @@ import pytest
 from onnx import TensorProto
 
 import dunnock
+from contract import assert_close
 from onnx_import.graphs import declare, load, make_graph, make_model, node, normal
 from safety.models import X, chain
 
@@ -91,6 +92,31 @@ def test_a_long_path_of_branches_needs_no_deep_stack():
         nodes.append(node("If", [f"t{i}"], [f"t{i + 1}"], then_branch=branch, else_branch=branch))
     model = make_model(nodes, [declare("t0", bool, [])], [f"t{count}"])
     assert on_a_small_stack(lambda: load(model).run([np.array(True)]))[f"t{count}"]
+
+
+@pytest.mark.parametrize("link", [("Mul", "t", "factor"), ("Where", "keep", "t", "huge")])
+def test_a_long_chain_inside_attention_needs_no_deep_stack(link):
+    count, x = 5000, normal(1, 4, 4)
+    nodes = [node("MatMul", ["x", "x"], ["t0"])]
+    nodes += [
+        node(link[0], [f"t{i}" if name == "t" else name for name in link[1:]], [f"t{i + 1}"]) for i in range(count)
+    ]
+    nodes += [node("Softmax", [f"t{count}"], ["weights"]), node("MatMul", ["weights", "x"], ["y"])]
+    feeds = {"x": x, "keep": np.tri(4, dtype=bool)}
+    model = make_model(nodes, feeds, ["y"], {"factor": np.float32(-1), "huge": np.float32(-1e38)})
+    scores = x @ x if link[0] == "Mul" else np.where(feeds["keep"], x @ x, -np.inf)
+    expected = np.exp(scores) / np.exp(scores).sum(-1, keepdims=True) @ x
+    assert_close(on_a_small_stack(lambda: load(model).run(feeds))["y"], expected)
+
+
+@pytest.mark.parametrize("link", [["Clip", "low", "high"], ["Concat", "x"]])
+def test_a_step_names_only_so_many_operators_of_a_long_chain(link):
+    count, options = 2000, {"axis": 0} if link[0] == "Concat" else {}
+    nodes = [node("Tanh", ["x"], ["t0"])]
+    nodes += [node(link[0], [f"t{i}", *link[1:]], [f"t{i + 1}"], **options) for i in range(count)]
+    session = load(make_model(nodes, {"x": X}, [f"t{count}"], {"low": np.float32(0), "high": np.float32(0.5)}))
+    assert session.run([X])[f"t{count}"][-1] == (0.5 if link[0] == "Clip" else 1)
+    assert max(len(step["sources"]) for step in session.plan()["steps"]) < count / 10
 
 
 def test_a_model_with_over_two_gigabytes_of_weights(tmp_path):

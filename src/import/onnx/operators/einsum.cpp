@@ -90,8 +90,10 @@ Term contract(Term a, Term b, const std::string& needed) {
 
 /// The axes of the ellipsis, and then the letters that occur once, in order.
 std::string implicit_output(const std::string& all, int64_t extra) {
-  std::string letters = only(all, [&](char label) { return is_letter(label) && std::ranges::count(all, label) == 1; });
-  std::ranges::sort(letters);
+  std::string letters;
+  for (char label = 'A'; label <= 'z'; ++label) {
+    if (is_letter(label) && std::ranges::count(all, label) == 1) letters += label;
+  }
   return expand("..." + letters, extra);
 }
 
@@ -106,6 +108,7 @@ Values einsum(const Call& c) {
   int64_t widest = 0;
   for (const Value x : c.inputs()) {
     const std::string written = left.substr(0, left.find(','));
+    poll(std::ssize(left));
     left.erase(0, written.size() + 1);
     const int64_t extra = x.rank() - std::ranges::count_if(written, is_letter);
     const std::string labels = expand(written, extra);
@@ -119,6 +122,7 @@ Values einsum(const Call& c) {
 
   Term result = terms[0];
   for (size_t i = 1; i < terms.size(); ++i) {
+    poll(std::ssize(all) + std::ssize(terms));
     std::string needed = output;
     for (size_t later = i + 1; later < terms.size(); ++later) needed += terms[later].labels;
     result = contract(result, terms[i], needed);
