@@ -4,5 +4,7 @@ dunnock_layer(base SOURCES
 dunnock_use_headers(dunnock_base fmt/core.h)
 dunnock_use_headers(dunnock_base xxhash.h)
 target_link_libraries(dunnock_base PUBLIC Threads::Threads)
+# See locks.cpp.
+target_link_options(dunnock_base INTERFACE LINKER:--wrap=__cxa_guard_acquire,--wrap=__cxa_guard_release,--wrap=__cxa_guard_abort)
 # Weights are converted and folded by these loops, which only -O3 vectorises.
 set_source_files_properties(function.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)

@@ -178,12 +178,13 @@ class alignas(kCacheLine) Worker {
 /// Workers are never destroyed, so sessions may end in any order, and at exit.
 std::array<Worker, kMostThreads - 1> workers;
 
+[[maybe_unused]] const int registered = pthread_atfork(nullptr, nullptr, [] {
+  for (Worker& worker : workers) worker.forget();
+});
+
 }  // namespace
 
 void run_job(const Job& job, int threads) {
-  [[maybe_unused]] static const int registered = pthread_atfork(nullptr, nullptr, [] {
-    for (Worker& worker : workers) worker.forget();
-  });
   const auto cores = static_cast<int>(first_cores().size());
   Run run(job, threads);
   std::array<Worker*, kMostThreads> team;

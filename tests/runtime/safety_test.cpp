@@ -182,25 +182,43 @@ TEST(AMovedSession, RefusesToRun) {
 
 // Neither qemu nor the sanitizers' allocators let the child of a busy threaded process go on.
 #if defined(__x86_64__) && !defined(DUNNOCK_SANITIZED)
-/// Forks many times while two threads keep doing `work`. Each child must pass `check`.
+bool holds_in_a_child(const std::function<bool()>& check) {
+  constexpr unsigned kSecondsOfADeadlock = 120;
+  const pid_t child = fork();
+  if (child == 0) {
+    alarm(kSecondsOfADeadlock);
+    _exit(check() ? 0 : 1);
+  }
+  int status = -1;
+  waitpid(child, &status, 0);
+  return status == 0;
+}
+
+/// Forks many times while two threads keep doing `work`.
 void fork_amid(const std::function<void(size_t round)>& work, const std::function<bool()>& check) {
-  constexpr unsigned kSecondsOfADeadlock = 600;
   std::vector<std::jthread> busy;
   for (size_t i = 0; i < 2; ++i) {
     busy.emplace_back([&](const std::stop_token& stop) {
       for (size_t round = 0; !stop.stop_requested(); ++round) work(round);
     });
   }
-  for (int round = 0; round < 20; ++round) {
-    const pid_t child = fork();
-    if (child == 0) {
-      alarm(kSecondsOfADeadlock);
-      _exit(check() ? 0 : 1);
-    }
-    int status = -1;
-    waitpid(child, &status, 0);
-    ASSERT_EQ(status, 0);
-  }
+  for (int round = 0; round < 20; ++round) ASSERT_TRUE(holds_in_a_child(check));
+}
+
+TEST(AFork, WaitsForAStaticVariableThatIsBeingMade) {
+  static std::atomic_flag begun;
+  const auto use = [] {
+    static const bool made = [] {
+      begun.test_and_set();
+      begun.notify_one();
+      std::this_thread::sleep_for(std::chrono::milliseconds(50));
+      return true;
+    }();
+    return made;
+  };
+  const std::jthread first(use);
+  begun.wait(false);
+  EXPECT_TRUE(holds_in_a_child(use));
 }
 
 TEST(AFork, FindsTheSessionWorkingWhateverOtherThreadsWereDoing) {
