@@ -1,6 +1,7 @@
 """The installed product, used from outside the tree."""
 
 import json
+import os
 import re
 import shlex
 import sys
@@ -122,6 +123,10 @@ def packages(output_of, root, tmp_path):
 def test_the_packages(packages, assert_pip_installs, best_class, output_of, root, tmp_path):
     wheel, debian = packages()
     assert_pip_installs(wheel)
+    home, python = f"PYTHONUSERBASE={tmp_path}/home", os.path.realpath(sys.executable)
+    pip = (sys.executable, "-m", "pip", "--python", python)
+    output_of("env", home, *pip, "install", "--user", "--no-deps", "--break-system-packages", wheel)
+    assert best_class("env", home, tmp_path / "home/bin/dunnock") == SNEAKER
     assert best_class(tmp_path / "root/usr/bin/dunnock") == SNEAKER
     output_of("apt-get", "install", "--simulate", debian)
     with tarfile.open(next(tmp_path.glob("dist/*.tar.gz"))) as sdist:
