@@ -56,7 +56,7 @@ struct Tile {
 
 /// In instructions of a work item, for one chunk by one quad.
 double multiply_cost(const Packing& packing) {
-  if (packing.mma) return 26;
+  if (packing.mma) return packing.arithmetic == Arithmetic::floats ? 56 : 26;
   switch (packing.arithmetic) {
     case Arithmetic::floats: return 16;
     case Arithmetic::halves: return 36;
@@ -108,9 +108,17 @@ Cost cost_of(const Tile& tile, int round, const Offers& offers) {
   return {busy, waiting, tile.registers()};
 }
 
+/// Streaming hides the wait for weights, if a step is long enough for them to arrive, and costs a wait at the start.
+Cost streamed(const Tile& tile, Cost cost) {
+  constexpr int kLongStep = 32;  // sums
+  constexpr int64_t kLongLoop = 16;
+  const bool pays = tile.problem.copies_in_background && tile.sums() >= kLongStep && tile.steps() >= kLongLoop;
+  const double factor = pays && tile.slices == 1 ? 0.85 : 1.1;
+  return {cost.busy * factor, cost.waiting * factor, cost.registers};
+}
+
 void offer_pipelines(Tile tile, Offers& offers) {
   constexpr int kMostEarlySums = 16;
-  constexpr int64_t kLongLoop = 256;
   const GemmProblem& problem = tile.problem;
   const int round = tile.round(offers.most_scratch());
   if (round == 0) return;
@@ -128,15 +136,14 @@ void offer_pipelines(Tile tile, Offers& offers) {
       if (tile.registers() > offers.most_registers(tile.items) && tile.sums() * tile.ahead > (tile.mma() ? 2 : 1))
         continue;
       Choice choice{{tile.tm, tile.tn, tile.row_units, tile.column_units, tile.slices, tile.ahead, stage, round,
-                     tile.sums() <= kMostEarlySums, stage != 0 && tile.mma()},
+                     tile.sums() <= kMostEarlySums, 0},
                     tile.items};
       const size_t scratch = std::max(tile.stage_bytes(), tile.share_bytes(round));
       const Cost cost = cost_of(tile, round, offers);
       offers.add(choice, tiles, scratch, cost);
-      // Without the matrix instructions it depends on how the compiler orders the loop, so only timing can tell.
-      if (stage == 0 || tile.mma() || tile.steps() < kLongLoop) continue;
+      if (tile.ahead != 2 || stage == 0 || (tile.mma() && stage != 2)) continue;
       choice.knobs.back() = 1;
-      offers.add(choice, tiles, scratch, cost);
+      offers.add(choice, tiles, scratch, streamed(tile, cost));
     }
   }
 }
@@ -155,7 +162,7 @@ void offer_tiles(const GemmProblem& problem, int items, int tm, int tn, Offers& 
 
 void offer_gemm_tilings(Kernel& kernel, const GemmProblem& problem) {
   kernel.knobs = {"TM",    "TN",    "ROW_UNITS", "COLUMN_UNITS",  "SLICES",
-                  "AHEAD", "STAGE", "ROUND",     "FETCHES_EARLY", "LOADS_PAST_END"};
+                  "AHEAD", "STAGE", "ROUND",     "FETCHES_EARLY", "STREAMS"};
   kernel.offer = [problem](Offers& offers) {
     // On a CPU, each kind of tile is a build that takes longer than the difference would ever save.
     if (offers.traits.is_cpu) {

@@ -65,14 +65,14 @@ class Product {
  private:
   Packing choose_packing() const {
     const int64_t terms = conv_ ? weight_type_.shape.sub(1).elements() : data_type_.shape.back();
-    Arithmetic arithmetic = lowering_.takes_halves(node_.inputs[0]) ? Arithmetic::halves : Arithmetic::floats;
-    if (!constant_ && !lowering_.takes_halves(node_.inputs[1])) arithmetic = Arithmetic::floats;
+    const Factors factors = lowering_.factors();
+    Arithmetic arithmetic = factors == Factors::halves ? Arithmetic::halves : Arithmetic::floats;
     if (data_type_.element.quantized())
       arithmetic =
           sums_fit_32_bits(data_type_.dtype(), weight_type_.dtype(), terms) ? Arithmetic::bytes : Arithmetic::wide;
     const bool bytes = arithmetic == Arithmetic::bytes;
     return {arithmetic,
-            lowering_.traits.matrix_units && (bytes || arithmetic == Arithmetic::halves),
+            lowering_.traits.matrix_units && (bytes || (arithmetic != Arithmetic::wide && factors != Factors::floats)),
             conv_ ? groups_ : weight_type_.shape.sub(0, batch_axes_).elements(),
             terms,
             result_.back() / groups_,
@@ -80,7 +80,8 @@ class Product {
   }
 
   std::string name() const {
-    const char* kind = std::array{"f32", "f16", "i8", "wide"}[static_cast<size_t>(packing_.arithmetic)];
+    const char* kind =
+        std::array{packing_.mma ? "f16 pairs" : "f32", "f16", "i8", "wide"}[static_cast<size_t>(packing_.arithmetic)];
     return text("{} {}{}", windowed_ ? "conv" : "gemm", kind, packing_.mma ? " mma" : "");
   }
 
@@ -94,8 +95,8 @@ class Product {
 
   void define_arithmetic() {
     const bool mixed = is_byte(data_type_.dtype()) || is_byte(weight_type_.dtype());
-    const char* kind =
-        std::array{"floats", "halves", "bytes", mixed ? "mixed" : "wide"}[static_cast<size_t>(packing_.arithmetic)];
+    const char* kind = std::array{packing_.mma ? "halves" : "floats", "halves", "bytes",
+                                  mixed ? "mixed" : "wide"}[static_cast<size_t>(packing_.arithmetic)];
     kernel_.define("ARITHMETIC", static_cast<int>(packing_.arithmetic));
     kernel_.define("MMA", packing_.mma);
     kernel_.define("MULTIPLY", text("{}_{}", packing_.mma ? "mma" : "multiply", kind));
@@ -124,15 +125,20 @@ class Product {
                    conv_ ? kernel_.offset_of("i", {groups_}, {channels * term_step})
                          : kernel_.offset_of("i", result_.sub(0, batch_axes_), data_.strides.sub(0, batch_axes_)));
     kernel_.define("WINDOW", windowed_);
+    std::optional<Shape> row_step;
     if (windowed_) {
       kernel_.define("CHANNELS", weight_number(channels));
       define_image(kernel_, data_, result_);
       define_window(kernel_, conv_->window, conv_->padding, data_type_.shape);
     } else {
       const size_t end = result_.size() - 1;
-      kernel_.define("DATA_ROW(i)",
-                     kernel_.offset_of("i", result_.sub(batch_axes_, end), data_.strides.sub(batch_axes_, end)));
+      const Shape rows = result_.sub(batch_axes_, end);
+      const Shape strides = data_.strides.sub(batch_axes_, end);
+      kernel_.define("DATA_ROW(i)", kernel_.offset_of("i", rows, strides));
+      row_step = reshape_strides(rows, strides, {rows.elements()});
     }
+    kernel_.define("EVEN_ROWS", row_step.has_value());
+    kernel_.define("ROW_STEP", row_step ? kernel_.size((*row_step)[0]) : "0");
     return piece;
   }
 
@@ -210,10 +216,7 @@ class Product {
 };
 
 void lower(Lowering& lowering) {
-  const auto* conv = std::get_if<ir::Conv>(&lowering.lead().op);
-  const Shape& weights = lowering.input_type(1).shape;
-  if (conv != nullptr && conv->groups > 1 && conv->groups == weights[0] && weights[3] == 1)
-    return lower_depthwise(lowering);
+  if (is_depthwise(lowering.graph, lowering.lead())) return lower_depthwise(lowering);
   Product(lowering).lower();
 }
 

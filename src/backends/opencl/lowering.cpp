@@ -83,14 +83,20 @@ bool has_integer_sums(const Graph& graph, const Node& node) {
   return ir::has_integer_sums(node.op, ir::operand_types(graph, node));
 }
 
-Lowering::Lowering(const Graph& nodes, const Setting& setting, std::vector<Storage> storages, std::vector<Range> ranges)
+bool is_depthwise(const Graph& graph, const Node& node) {
+  const auto* conv = std::get_if<ir::Conv>(&node.op);
+  const Shape& weights = graph.type(node.inputs[1]).shape;
+  return conv != nullptr && conv->groups > 1 && conv->groups == weights[0] && weights[3] == 1;
+}
+
+Lowering::Lowering(const Graph& nodes, const Setting& setting, std::vector<Storage> storages, Precisions precisions)
     : graph(nodes),
       traits(setting.traits),
       setting_(setting),
       steps_{{}, std::move(storages), {}, {}, Slabs(setting.slab_bytes)},
-      ranges_(std::move(ranges)) {
+      precisions_(std::move(precisions)) {
   steps_.residents.resize(steps_.storages.size());
-  for (size_t i = 0; i < ranges_.size(); ++i) steps_.storages[i].bytes /= ranges_[i] == Range::narrowed ? 2 : 1;
+  for (const int32_t storage : precisions_.narrowed) steps_.storages[storage].bytes /= 2;
 }
 
 void Lowering::lower(const Placement& placement) {
@@ -113,10 +119,15 @@ Operand Lowering::operand(const backend::View& view, const ir::Type& type) {
   const Storage& storage = steps_.storages[view.storage];
   if (storage.kind == Storage::Kind::constant && !steps_.residents[view.storage])
     upload(view.storage, graph.constant(storage.index));
-  const bool narrowed = ranges_[view.storage] == Range::narrowed;
+  const bool narrowed = precisions_.narrowed.contains(view.storage);
   return {{view.storage, narrowed ? view.offset / 2 : view.offset},
           narrowed ? DType::f16 : type.dtype(),
           element_strides(view, type)};
+}
+
+Factors Lowering::factors() const {
+  const auto found = precisions_.factors.find(lead().output);
+  return found == precisions_.factors.end() ? Factors::floats : found->second;
 }
 
 int32_t Lowering::add_storage(Storage::Kind kind, size_t bytes) {

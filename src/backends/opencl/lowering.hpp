@@ -4,6 +4,7 @@
 #include "backend/backend.hpp"
 #include "backend/layout.hpp"
 #include "backends/opencl/elements.hpp"
+#include "backends/opencl/precision.hpp"
 #include "backends/opencl/weights.hpp"
 
 namespace dunnock::opencl {
@@ -42,13 +43,6 @@ struct IndexError {
 /// The storage that an Upload's transform reads.
 constexpr int32_t kStaging = -1;
 
-/// How a storage keeps float32 values.
-enum class Range : uint8_t {
-  any,
-  modest,    ///< They are expected to fit float16, and fp16 was asked for.
-  narrowed,  ///< And it has them as that.
-};
-
 /// The steps of one graph, as they are made.
 class Lowering {
  public:
@@ -59,7 +53,7 @@ class Lowering {
     Digest context;  ///< Identifies the context that the constants are in.
     size_t slab_bytes;
   };
-  Lowering(const Graph& nodes, const Setting& setting, std::vector<Storage> storages, std::vector<Range> ranges);
+  Lowering(const Graph& nodes, const Setting& setting, std::vector<Storage> storages, Precisions precisions);
 
   const Graph& graph;
   const Traits& traits;
@@ -82,8 +76,8 @@ class Lowering {
   /// Of a value that the cluster reads or gives.
   Operand operand(ValueId value) { return operand(placement_->view(graph, value), graph.type(value)); }
   Operand operand(const backend::View& view, const ir::Type& type);
-  /// Whether arithmetic on the value may be done in float16.
-  bool takes_halves(ValueId value) const { return ranges_[placement_->view(graph, value).storage] != Range::any; }
+  /// Of the lead, which is a product.
+  Factors factors() const;
 
   Place add_constant(const ir::ConstantPtr& constant);
   template <class T>
@@ -107,7 +101,7 @@ class Lowering {
 
   Setting setting_;
   Steps steps_;
-  std::vector<Range> ranges_;
+  Precisions precisions_;
   const Placement* placement_ = nullptr;
 };
 
@@ -131,6 +125,7 @@ Refusal refuses_nothing(const Graph& graph, const Node& node, const Traits& trai
 Refusal window_refusal(const std::array<Window, 2>& window);
 bool any_strides(const Graph& graph, const Node& lead, ValueId value, const Shape& strides);
 bool has_integer_sums(const Graph& graph, const Node& node);
+bool is_depthwise(const Graph& graph, const Node& node);
 
 /// Defines the macros that say where the taps of a window are, in an image of `input`.
 void define_window(Kernel& kernel, const std::array<Window, 2>& window, PadMode padding, const Shape& input);
@@ -141,8 +136,5 @@ void define_image(Kernel& kernel, const Operand& image, const Shape& result);
 Graph prepare(Graph graph);
 /// The longest Fourier transform, which `prepare` makes a matrix product of.
 constexpr int64_t kLongestFft = 2048;
-
-/// For each of the layout's storages, when fp16 was asked for.
-std::vector<Range> find_ranges(const Graph& graph, const backend::Layout& layout);
 
 }  // namespace dunnock::opencl

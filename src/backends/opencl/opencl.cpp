@@ -88,9 +88,10 @@ class Backend final : public backend::Backend {
     const Baking baking = choose_baking(outline);
     const Lowering::Setting setting{workshop_->traits, baking, weights, identity_,
                                     workshop_->overrides.separate_buffers ? 0 : workshop_->traits.largest_buffer};
-    Lowering lowering(
-        graph, setting, layout.storages,
-        precision_ == Precision::fp16 ? find_ranges(graph, layout) : std::vector(layout.storages.size(), Range::any));
+    Lowering lowering(graph, setting, layout.storages,
+                      precision_ == Precision::fp16
+                          ? choose_precisions(graph, layout, workshop_->overrides.many_weights)
+                          : Precisions());
     for (const Placement& placement : layout.steps) lowering.lower(placement);
     Steps steps = lowering.finish();
     if (tuning_) tune(*workshop_, steps, baking, tuning_);

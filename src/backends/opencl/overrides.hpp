@@ -2,6 +2,7 @@
 
 #include "backend/backend.hpp"
 #include "backends/opencl/kernel.hpp"
+#include "backends/opencl/precision.hpp"
 
 namespace dunnock::opencl {
 
@@ -9,9 +10,10 @@ namespace dunnock::opencl {
 struct Overrides {
   std::function<void(Traits&)> adjust{};
   std::optional<Baking> baking{};
-  std::string prelude{};                 ///< Goes before all the source.
-  std::function<size_t(size_t)> pick{};  ///< Picks among so many tilings, which are in order of merit.
-  bool separate_buffers = false;         ///< One for each tensor, so that a checker sees where each ends.
+  std::string prelude{};                                     ///< Goes before all the source.
+  std::function<Tiling(const std::vector<Tiling>&)> pick{};  ///< They are in order of merit.
+  bool separate_buffers = false;  ///< One for each tensor, so that a checker sees where each ends.
+  int64_t many_weights = kManyWeights;
 };
 std::unique_ptr<backend::Backend> make_backend(const SessionOptions& options, const Overrides& overrides);
 

@@ -1,9 +1,11 @@
-// Which float32 tensors are kept as float16 when the caller allows that.
+// Only products with many weights multiply halves. A tensor is stored as halves if it comes from those or only goes to
+// them, and all other arithmetic is in float32.
 //
-// Arithmetic outside the products is in float32 either way. Activations are taken to fit float16, but not what squares,
-// exponentials, long sums, wide integers or huge constants such as masks give, until a function bounds it again.
+// Activations are taken to fit float16, but not what squares, exponentials, long sums, wide integers or huge constants
+// such as masks give, until a function bounds it again.
+#include "backends/opencl/precision.hpp"
+
 #include <cmath>
-#include <map>
 
 #include "backends/opencl/lowering.hpp"
 #include "ir/nodes.hpp"
@@ -50,40 +52,91 @@ bool gives_modest(const Graph& graph, const Node& node, bool operands_are_modest
   }
 }
 
+/// Whether it rounds floats to integers, which turns the least error into a whole step.
+bool quantizes(const Graph& graph, const Node& node) {
+  const DType result = graph.type(node.output).dtype();
+  return is_integer(result) && node.output_count == 1 && is_float(graph.type(node.inputs[0]).dtype());
+}
+
 class Analysis {
  public:
-  Analysis(const Graph& graph, const backend::Layout& layout) : graph_(graph), layout_(layout) {
-    for (const Storage& storage : layout.storages)
-      ranges_.push_back(storage.kind == Storage::Kind::arena ? Range::narrowed : Range::modest);
-  }
+  Analysis(const Graph& graph, const backend::Layout& layout, int64_t many_weights)
+      : graph_(graph), layout_(layout), many_weights_(many_weights), facts_(layout.storages.size()) {}
 
-  std::vector<Range> run() {
-    for (const Placement& step : layout_.steps) {
-      if (step.results.size() > 1) {  // rounding would make ties, and change what is selected
-        for (const auto* views : {&step.reads, &step.results}) {
-          for (const backend::View& view : *views) ranges_[view.storage] = Range::any;
-        }
-        continue;
-      }
-      note(step.results[0],
-           step.cluster ? graph_.type(graph_.nodes()[step.cluster->nodes.back()].output) : step.copied);
-      for (size_t i = 0; i < step.reads.size(); ++i)
-        note(step.reads[i], step.cluster ? graph_.type(step.cluster->reads[i]) : step.copied);
-      if (!(step.cluster ? gives_modest_result(step) : is_modest(step.reads[0])))
-        ranges_[step.results[0].storage] = Range::any;
+  Precisions run() {
+    for (auto step = layout_.steps.rbegin(); step != layout_.steps.rend(); ++step) look_back(*step);
+    for (const Placement& step : layout_.steps) look_forward(step);
+    for (int32_t i = 0; i < std::ssize(facts_); ++i) {
+      const Facts& facts = facts_[i];
+      if (layout_.storages[i].kind == Storage::Kind::arena && facts.modest && !facts.exact && !facts.kept &&
+          (facts.rounded || !facts.read_as_floats))
+        chosen_.narrowed.insert(i);
     }
-    return std::move(ranges_);
+    return std::move(chosen_);
   }
 
  private:
-  void note(const backend::View& view, const ir::Type& type) {
-    if (type.element != DType::f32) ranges_[view.storage] = std::min(ranges_[view.storage], Range::modest);
+  /// About a storage.
+  struct Facts {
+    bool modest = true;           ///< It is expected to fit float16.
+    bool exact = false;           ///< Nothing on the way to it may be rounded.
+    bool kept = false;            ///< It has to stay as it is.
+    bool rounded = false;         ///< It comes from a product of halves, with no other product in between.
+    bool read_as_floats = false;  ///< By some step that is not such a product.
+  };
+
+  void look_back(const Placement& step) {
+    const auto rounds = [&](ir::NodeId id) { return quantizes(graph_, graph_.nodes()[id]); };
+    const int32_t result = step.results[0].storage;
+    if (step.cluster && layout_.storages[result].kind == Storage::Kind::arena &&
+        std::ranges::any_of(step.cluster->nodes, rounds))
+      facts_[result].exact = true;
+    for (const backend::View& read : step.reads) facts_[read.storage].exact |= facts_[result].exact;
+  }
+
+  void look_forward(const Placement& step) {
+    if (step.results.size() > 1) {  // rounding would make ties, and change what is selected
+      for (const auto* views : {&step.reads, &step.results}) {
+        for (const backend::View& view : *views) facts_[view.storage].modest = false;
+      }
+      return;
+    }
+    const std::optional<Factors> factors = choose_factors(step);
+    Facts& result = facts_[step.results[0].storage];
+    const ir::Type& type = step.cluster ? graph_.type(graph_.nodes()[step.cluster->nodes.back()].output) : step.copied;
+    result.modest &= step.cluster ? gives_modest_result(step) : is_modest(step.reads[0]);
+    result.kept |= type.element != DType::f32;
+    result.rounded |= factors == Factors::halves;
+    for (size_t i = 0; i < step.reads.size(); ++i) {
+      Facts& read = facts_[step.reads[i].storage];
+      read.kept |= (step.cluster ? graph_.type(step.cluster->reads[i]) : step.copied).element != DType::f32;
+      read.kept |= factors && factors != Factors::halves;
+      read.read_as_floats |= factors != Factors::halves;
+      result.rounded |= !factors && read.rounded;
+    }
+  }
+
+  /// Nothing, unless the step is a dense product.
+  std::optional<Factors> choose_factors(const Placement& step) {
+    if (!step.cluster) return {};
+    const Node& node = graph_.nodes()[step.cluster->lead];
+    if (!ir::is_product(node.op) || is_depthwise(graph_, node)) return {};
+    const bool constant = graph_.constant(node.inputs[1]) != nullptr;
+    if (facts_[step.results[0].storage].exact || !is_modest(step.view(graph_, node.inputs[0])) ||
+        !(constant || is_modest(step.view(graph_, node.inputs[1]))))
+      return Factors::floats;
+    const Shape& weights = graph_.type(node.inputs[1]).shape;
+    const auto* conv = std::get_if<ir::Conv>(&node.op);
+    const int64_t matrix = conv ? weights.elements() / conv->groups : weights.sub(weights.size() - 2).elements();
+    return chosen_.factors[node.output] = matrix >= many_weights_ ? Factors::halves
+                                          : constant              ? Factors::pairs
+                                                                  : Factors::floats;
   }
 
   bool is_modest(const backend::View& view) const {
     const Storage& storage = layout_.storages[view.storage];
     return storage.kind == Storage::Kind::constant ? is_modest_constant(graph_, storage.index)
-                                                   : ranges_[view.storage] != Range::any;
+                                                   : facts_[view.storage].modest;
   }
 
   bool gives_modest_result(const Placement& step) const {
@@ -102,13 +155,15 @@ class Analysis {
 
   const Graph& graph_;
   const backend::Layout& layout_;
-  std::vector<Range> ranges_;
+  int64_t many_weights_;
+  std::vector<Facts> facts_;
+  Precisions chosen_;
 };
 
 }  // namespace
 
-std::vector<Range> find_ranges(const Graph& graph, const backend::Layout& layout) {
-  return Analysis(graph, layout).run();
+Precisions choose_precisions(const Graph& graph, const backend::Layout& layout, int64_t many_weights) {
+  return Analysis(graph, layout, many_weights).run();
 }
 
 }  // namespace dunnock::opencl

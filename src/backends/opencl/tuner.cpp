@@ -83,7 +83,7 @@ Tiling choose_tiling(const Kernel& kernel, const Workshop& workshop) {
   if (workshop.overrides.pick) {
     Offers offers(workshop.traits, SIZE_MAX);
     kernel.offer(offers);
-    return offers.list().at(workshop.overrides.pick(offers.list().size()));
+    return workshop.overrides.pick(offers.list());
   }
   const std::optional<std::string> tuned = workshop.cache.get(key_of(kernel, workshop.traits), "tuning");
   if (Choice choice; tuned && tuned->size() == sizeof choice) {

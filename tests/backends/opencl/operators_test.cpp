@@ -90,6 +90,39 @@ TEST(OpenclAlgorithms, MatchTheReference) {
   }
 }
 
+/// Each way to gather, with one index that is `wrong`. Under Oclgrind this also shows that nothing strays.
+Values gathers(Sketch& s, DType dtype, int64_t wrong) {
+  const auto indices = [&](const Shape& shape) {
+    const Tensor picks = s.steps(shape, dtype, -5, 4);
+    if (dtype == DType::i64) picks.values<int64_t>().back() = wrong;
+    if (dtype == DType::i32) picks.values<int32_t>().back() = static_cast<int32_t>(wrong);
+    return s.input(picks, dtype);
+  };
+  const Value data = s.input({5, 5, 5});
+  return {ops::gather(data, indices({3}), 0), ops::gather(data, indices({5, 2}), 2, 1),
+          ops::gather_nd(data, indices({4, 2})), ops::gather_elements(data, indices({2, 5, 5}), 0)};
+}
+
+TEST(OpenclIndices, OneOutOfRangeFailsTheRunAsOnTheReference) {
+  const auto message = [](const std::function<Outcome()>& attempt) -> std::string {
+    try {
+      attempt();
+    } catch (const RunError& error) {
+      return error.what();
+    }
+    return {};
+  };
+  for (const auto& [dtype, wrong] : std::initializer_list<std::pair<DType, int64_t>>{
+           {DType::i32, 5}, {DType::i32, INT32_MIN}, {DType::i64, -6}, {DType::i64, int64_t{1} << 32}}) {
+    Sketch sketch;
+    for (const Value& result : gathers(sketch, dtype, wrong)) {
+      const std::string expected = message([&] { return run(sketch, {result}, {}); });
+      EXPECT_NE(expected.find("out of range"), std::string::npos);
+      EXPECT_EQ(message([&] { return run_on(sketch, {result}, make_opencl(as_found())); }), expected);
+    }
+  }
+}
+
 TEST(OpenclRandomGraphs, AgreeWithTheUnoptimizedReference) {
   for (int64_t seed = 0; seed < 9 * seed_count(1); ++seed) {
     Sketch sketch(seed);

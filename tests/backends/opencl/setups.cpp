@@ -14,9 +14,10 @@ void make_gpu(opencl::Traits& traits, size_t local_bytes) {
   traits.local_bytes = std::min(traits.local_bytes, local_bytes);
 }
 
-std::function<size_t(size_t)> among_best(size_t count, int64_t seed) {
-  return
-      [count, random = std::mt19937_64(seed)](size_t offered) mutable { return random() % std::min(offered, count); };
+auto among_best(size_t count, int64_t seed) {
+  return [count, random = std::mt19937_64(seed)](const std::vector<opencl::Tiling>& offered) mutable {
+    return offered.at(random() % std::min(offered.size(), count));
+  };
 }
 
 }  // namespace

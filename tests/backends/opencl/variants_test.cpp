@@ -84,8 +84,10 @@ opencl::Overrides with_prelude(std::string prelude, int64_t seed, bool matrix_un
 
 const Case& case_named(std::string_view name) { return *std::ranges::find(operator_cases(), name, &Case::name); }
 
-/// Whether it is within the contract: the same bits for integers, and 1e-2 for floats in fp16.
-bool agrees(std::string_view name, DType dtype, int64_t seed, const opencl::Overrides& overrides) {
+/// Whether it is within the contract: the same bits for integers, and 1e-2 for floats in fp16. The table's layers are
+/// small, so they are all made to multiply halves.
+bool agrees(std::string_view name, DType dtype, int64_t seed, opencl::Overrides overrides) {
+  overrides.many_weights = 0;
   Sketch sketch(seed * 16 + static_cast<int>(dtype));
   const Value result = case_named(name).make(sketch, dtype);
   const Tensor actual = run_on(sketch, {result}, make_opencl(overrides, Precision::fp16)).outputs[0];
@@ -113,6 +115,39 @@ TEST(OpenclVariants, TheMatrixInstructionsGetTheirOperandsInOrder) {
   EXPECT_FALSE(agrees("raw_sums", DType::i8, 0, with_prelude(plain_mma(2), 0, true)));
 }
 
+TEST(OpenclVariants, PairsOfHalvesAreAsGoodAsFloats) {
+  Sketch s;
+  const Value result = ops::matmul(s.input({19, 45}), s.constant({45, 37}));
+  const Tensor expected = run(s, {result}, {}).outputs[0];
+  for (int64_t seed = 0; seed < seed_count(1); ++seed) {
+    for (const opencl::Overrides& overrides : {with_prelude(plain_mma(1), seed, true), like_desktop(seed)})
+      EXPECT_LE(relative_error(run_on(s, {result}, make_opencl(overrides, Precision::fp16)).outputs[0], expected),
+                1e-5);
+  }
+  const Outcome spoilt = run_on(s, {result}, make_opencl(with_prelude(plain_mma(2), 0, true), Precision::fp16));
+  EXPECT_GT(relative_error(spoilt.outputs[0], expected), 0.5);
+}
+
+/// Its sums end within a stage, its last tiles are not whole, and its columns are more than a band.
+TEST(OpenclVariants, StreamedProductsMatchTheReference) {
+  for (const bool emulated : {false, true}) {
+    opencl::Overrides overrides = emulated ? with_prelude(plain_mma(1), 0, true) : like_desktop(0);
+    overrides.pick = [](const std::vector<opencl::Tiling>& tilings) {
+      const auto streams_in_narrow_tiles = [](const opencl::Tiling& tiling) {
+        const auto [tm, tn, row_units, column_units, slices, ahead, stage, round, early, streams] = tiling.choice.knobs;
+        return streams != 0 && tn == 1 && column_units <= 8 && tm > 1;
+      };
+      return tilings.at(std::ranges::find_if(tilings, streams_in_narrow_tiles) - tilings.begin());
+    };
+    overrides.many_weights = 0;
+    Sketch s;
+    const int64_t columns = emulated ? 580 : 1100;
+    const Value result = ops::matmul(s.input({21, 88}), s.constant({88, columns}));
+    const Outcome actual = run_on(s, {result}, make_opencl(overrides, Precision::fp16));
+    EXPECT_LE(relative_error(actual.outputs[0], run(s, {result}, {}).outputs[0]), 1e-3) << emulated;
+  }
+}
+
 TEST(OpenclVariants, HalfArithmeticIsWithinTheContract) {
   for (int64_t seed = 0; seed < seed_count(1); ++seed)
     EXPECT_TRUE(agrees("dense_conv", DType::f32, seed, with_prelude(plain_halves(1), seed)));
@@ -132,9 +167,30 @@ TEST(OpenclHalves, ActivationsTakeHalfTheMemory) {
   const Value x = ops::relu(ops::conv(s.input({1, 20, 20, 3}), s.constant({32, 3, 3, 3}), {}, {same, same}));
   const Value y = ops::max_pool(ops::conv(x, s.constant({32, 3, 3, 1}), {}, {same, same}, 32) + x, {same, same});
   const Value result = ops::reduce(Reduction::mean, ops::concat(std::array{y, x}, 3), {1, 2}, false);
-  const Outcome narrow = run_on(s, {result}, make_opencl({}, Precision::fp16));
+  const Outcome narrow = run_on(s, {result}, make_opencl({.many_weights = 0}, Precision::fp16));
   EXPECT_LT(narrow.plan.arena_bytes, 0.6 * static_cast<double>(run_on(s, {result}, make_opencl({})).plan.arena_bytes));
   EXPECT_LE(relative_error(narrow.outputs[0], run(s, {result}, {}).outputs[0]), 1e-2);
+}
+
+TEST(OpenclHalves, OnlyLayersWithManyWeightsAreRounded) {
+  for (const int64_t channels : {16, 256}) {
+    Sketch s;
+    const Value hidden = ops::relu(ops::matmul(s.input({8, channels}), s.constant({channels, channels})));
+    const Value result = ops::matmul(hidden, s.constant({channels, channels}));
+    const Outcome actual = run_on(s, {result}, make_opencl({}, Precision::fp16));
+    const double error = relative_error(actual.outputs[0], run(s, {result}, {}).outputs[0]);
+    EXPECT_EQ(error > 1e-4, channels * channels >= opencl::kManyWeights) << error;
+  }
+}
+
+TEST(OpenclHalves, NothingIsRoundedOnTheWayToAQuantizer) {
+  Sketch s;
+  const Value features = ops::relu(ops::matmul(s.input({8, 64}), s.constant({64, 64})));
+  const Value steps = ops::convert(ops::matmul(features, s.constant({64, 64})) * 50, DType::i16);
+  const Value result = ops::reduce(Reduction::max, steps, {0}, false);
+  const Outcome narrow = run_on(s, {result}, make_opencl({.many_weights = 0}, Precision::fp16));
+  EXPECT_TRUE(matches(narrow.outputs[0], run_on(s, {result}, make_opencl({})).outputs[0]));
+  for (const StepInfo& step : narrow.plan.steps) EXPECT_EQ(step.kernel.find("f16"), std::string::npos) << step.kernel;
 }
 
 TEST(OpenclHalves, LongSumsSquaresAndMasksDoNotOverflow) {
@@ -146,7 +202,7 @@ TEST(OpenclHalves, LongSumsSquaresAndMasksDoNotOverflow) {
       ops::concat(std::array{ops::full(s.graph, {1500, 2}, 1), ops::full(s.graph, {1500, 2}, -0.5)}, 0);
   const Values results{x / ops::unary(Fn::sqrt, energy), ops::normalize(x, 1, 1, 1e-5),
                        ops::softmax(x * 0.01 + mask, 1), ops::matmul(x, cancels)};
-  const Outcome actual = run_on(s, results, make_opencl({}, Precision::fp16));
+  const Outcome actual = run_on(s, results, make_opencl({.many_weights = 0}, Precision::fp16));
   const Outcome expected = run(s, results, {});
   for (size_t i = 0; i < results.size(); ++i)
     EXPECT_LE(relative_error(actual.outputs[i], expected.outputs[i]), 1e-2) << i;

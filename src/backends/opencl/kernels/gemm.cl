@@ -6,6 +6,9 @@
 //
 // Loads run AHEAD steps before their use. Weights always go straight to registers. The data goes through local memory
 // only if STAGE, the steps that one buffer holds, is not 0.
+//
+// STREAMS is for long sums in large tiles, with a STAGE and an AHEAD of 2. NVIDIA's code waits for all of a loop's
+// loads when it needs any, so the next ones start just after that wait, and have the rest of the step to arrive.
 
 #define UNIT_ITEMS (MMA ? 32 : 1)
 #define UNIT_SIDE (MMA ? 8 : 1)  // its rows, and its quads
@@ -14,6 +17,8 @@
 #define SUMS (TM * ROW_SUMS * TN)
 #define TILE_ROWS (ROW_UNITS * UNIT_SIDE * TM)
 #define TILE_QUADS (COLUMN_UNITS * UNIT_SIDE * TN)
+#define ROW_TILES CEIL_DIV((uint)ROWS, TILE_ROWS)
+#define COLUMN_TILES CEIL_DIV((uint)COLUMNS, 4 * TILE_QUADS)
 #define RUN (UNIT_ITEMS * COLUMN_UNITS)  // neighbouring work items of one slice
 #define PEERS (RUN * ROW_UNITS)          // all those of one slice
 
@@ -26,28 +31,32 @@
 #define STAGE_CHUNKS (STAGE * SLICES * UNIT_CHUNKS)
 // A stage holds whole rows, which the background copies need to be quick. Odd rows swap each two runs of four chunks,
 // so that the two rows which a quarter of a warp reads are in different banks.
-#define STAGED_AT(row, chunk) ((row)*STAGE_CHUNKS + ((chunk) ^ (MMA ? (row) % 2 * 4 : 0)))
+#define SWIZZLE(row) (MMA ? (row) % 2 * 4 : 0)
 #define BUFFER_OF(first) (scratch + (first) / STAGE % 2 * TILE_ROWS * STAGE_CHUNKS)
 #if STAGE
 #define LOADED_CHUNKS STAGE_CHUNKS  // of a row, at a time
-#define OWN_ROWS CEIL_DIV(TILE_ROWS* STAGE_CHUNKS, ITEMS)
+#define ROWS_APART (ITEMS / STAGE_CHUNKS)
+#define OWN_ROWS CEIL_DIV(TILE_ROWS, ROWS_APART)
 #else
 #define LOADED_CHUNKS (SLICES * UNIT_CHUNKS)
+#define ROWS_APART (ROW_UNITS * UNIT_SIDE)
 #define OWN_ROWS TM
 #endif
+// A needless load at the end costs the matrix instructions less than a branch, across which nothing overlaps.
+#define LOADS_PAST_END (MMA && STAGE)
 
 // Sums are finished in rounds of ROUND for each work item of a slice.
 #define OUTPUTS CEIL_DIV(ROUND, SLICES)
 #define SLICE_SUMS (ROUND * PEERS + (RUN < 8 ? RUN : 0))
 
-// Where a row starts, and the corner of its window.
+// Where a row starts; and the corner of its window, or else how many rows are left.
 INLINE int3 STEP(locate_row)(ARGUMENTS, uint batch, uint row) {
   row = min(row, (uint)ROWS - 1);
 #if WINDOW
   const int y = (int)(row / OUT_WIDTH % OUT_HEIGHT) * STRIDE_Y - TOP, x = (int)(row % OUT_WIDTH) * STRIDE_X - LEFT;
   return (int3)(DATA_BATCH(batch) + (int)(row / OUT_WIDTH / OUT_HEIGHT) * IMAGE_STEP + y * Y_STEP + x * X_STEP, y, x);
 #else
-  return (int3)(DATA_BATCH(batch) + DATA_ROW(row), 0, 0);
+  return (int3)(DATA_BATCH(batch) + DATA_ROW(row), ROWS - row, 0);
 #endif
 }
 
@@ -106,19 +115,21 @@ INLINE uint4 STEP(load_data)(ARGUMENTS, int3 row, uint chunk) {
 }
 
 #if STAGE
-// Fills the buffer for the steps from `first`.
+// Starts to fill the buffer for the steps from `first`.
 INLINE void STEP(stage)(ARGUMENTS, const int3* rows, uint first, uint item, local uint4* scratch) {
-  const uint column = item % STAGE_CHUNKS, chunk = first * SLICES * UNIT_CHUNKS + column;
+  if (first >= STEPS && !(STREAMS && MMA)) return;
+  const uint chunk = min(first, (uint)(STEPS - 1) / STAGE * STAGE) * SLICES * UNIT_CHUNKS + item % STAGE_CHUNKS;
 #pragma unroll
   for (int i = 0; i < OWN_ROWS; ++i) {
-    const uint row = (item + i * ITEMS) / STAGE_CHUNKS;
-    if (TILE_ROWS * STAGE_CHUNKS % ITEMS != 0 && row >= TILE_ROWS) break;
-    local uint4* to = BUFFER_OF(first) + STAGED_AT(row, column);
+    const uint row = item / STAGE_CHUNKS + i * ROWS_APART;
+    if (TILE_ROWS % ROWS_APART != 0 && row >= TILE_ROWS) break;
+    local uint4* to = BUFFER_OF(first) + (item ^ SWIZZLE(row)) + i * ITEMS;
 #if COPIES_IN_BACKGROUND && PIECE_BYTES == 16 && PIECE == CHUNK
-    int at;
-    const bool present = STEP(locate_term)(PASS, rows[i], chunk * CHUNK, &at);
+    int at;  // with EVEN_ROWS, one address serves them all
+    const bool present = STEP(locate_term)(PASS, rows[EVEN_ROWS ? 0 : i], chunk * CHUNK, &at);
+    const bool exists = !EVEN_ROWS || ROWS % TILE_ROWS == 0 || i * ROWS_APART < rows[0].y;
     if (FILL == 0 || present) {
-      start_copy(to, DATA + (present ? at : 0), present);
+      start_copy(to, DATA + (present ? at : 0) + (exists ? i * ROWS_APART * ROW_STEP : 0), present);
     } else {
       *to = FILL;
     }
@@ -129,7 +140,9 @@ INLINE void STEP(stage)(ARGUMENTS, const int3* rows, uint first, uint item, loca
 }
 #endif
 
-INLINE void STEP(load_weights)(ARGUMENTS, uint4* b, const uint* quads, uint unit_step) {
+INLINE void STEP(load_weights)(ARGUMENTS, uint4* b, const uint* quads, uint step, uint slice) {
+  if (step >= STEPS && !LOADS_PAST_END) return;
+  const uint unit_step = (LOADS_PAST_END ? min(step, (uint)STEPS - 1) : step) * SLICES + slice;
 #pragma unroll
   for (int j = 0; j < TN; ++j) {
     global const uint4* from = WEIGHTS + (quads[j] + unit_step * 4 * WORD_STEP);
@@ -142,8 +155,16 @@ INLINE void STEP(load_weights)(ARGUMENTS, uint4* b, const uint* quads, uint unit
 // Adds one chunk's products to the ROW_SUMS sums of one row of a unit and one quad.
 INLINE void STEP(multiply)(SUM4* sums, uint4 a, const uint4* b, local uint4* scratch) {
 #if MMA
-  const SUM4 low = MULTIPLY(MULTIPLY((SUM4)(sums[0].x, sums[1].x, sums[0].y, sums[1].y), b[0], a.xy), b[1], a.zw);
-  const SUM4 high = MULTIPLY(MULTIPLY((SUM4)(sums[0].z, sums[1].z, sums[0].w, sums[1].w), b[2], a.xy), b[3], a.zw);
+  SUM4 low = (SUM4)(sums[0].x, sums[1].x, sums[0].y, sums[1].y);
+  SUM4 high = (SUM4)(sums[0].z, sums[1].z, sums[0].w, sums[1].w);
+  if (ARITHMETIC == FLOATS) a = to_pairs(as_float4(a));
+#pragma unroll
+  for (int turn = 0; turn < (ARITHMETIC == FLOATS ? 2 : 1); ++turn, a = a << 16 | a >> 16) {
+    low = MULTIPLY(low, b[0], a.xy);
+    high = MULTIPLY(high, b[2], a.xy);
+    low = MULTIPLY(low, b[1], a.zw);
+    high = MULTIPLY(high, b[3], a.zw);
+  }
   sums[0] = (SUM4)(low.even, high.even);
   sums[1] = (SUM4)(low.odd, high.odd);
 #else
@@ -173,11 +194,17 @@ INLINE void STEP(fetch_round)(ARGUMENTS, STEP(Sides) * sides, uint batch, uint2 
   }
 }
 
+// The first row and column of one of a matrix's tiles. Those that run together should share both their data and their
+// weights, so a long product goes down one band of columns after another.
+INLINE uint2 STEP(corner)(ARGUMENTS, uint tile) {
+  const uint band = STREAMS ? 8 : COLUMN_TILES, left = STREAMS ? tile / (band * ROW_TILES) * band : 0;
+  const uint width = COLUMN_TILES % band == 0 ? band : min(band, COLUMN_TILES - left), at = tile - left * ROW_TILES;
+  return (uint2)(at / width * TILE_ROWS, (left + at % width) * TILE_QUADS * 4);
+}
+
 INLINE void STEP(run)(ARGUMENTS, uint tile, uint item, local uint4* scratch, Gate* gate) {
-  const uint column_tiles = CEIL_DIV(COLUMNS, 4 * TILE_QUADS), row_tiles = CEIL_DIV(ROWS, TILE_ROWS);
-  const uint batch = BATCHED ? tile / column_tiles / row_tiles : 0;
-  const uint2 corner =
-      (uint2)((tile / column_tiles - batch * row_tiles) * TILE_ROWS, tile % column_tiles * TILE_QUADS * 4);
+  const uint batch = BATCHED ? tile / COLUMN_TILES / ROW_TILES : 0;
+  const uint2 corner = STEP(corner)(PASS, tile - batch * COLUMN_TILES * ROW_TILES);
   const uint lane = item % UNIT_ITEMS, slice = item / RUN % SLICES, peer = item / (RUN * SLICES) * RUN + item % RUN;
   const uint first_row = peer / RUN * UNIT_SIDE + lane / 4;
 
@@ -189,16 +216,14 @@ INLINE void STEP(run)(ARGUMENTS, uint tile, uint item, local uint4* scratch, Gat
   }
   int3 rows[OWN_ROWS];
 #pragma unroll
-  for (int i = 0; i < OWN_ROWS; ++i) {
-    const uint row = STAGE ? (item + i * ITEMS) / LOADED_CHUNKS : first_row + i * ROW_UNITS * UNIT_SIDE;
-    rows[i] = STEP(locate_row)(PASS, batch, corner.x + row);
-  }
+  for (int i = 0; i < OWN_ROWS; ++i)
+    rows[i] = STEP(locate_row)(PASS, batch, corner.x + (STAGE ? item / LOADED_CHUNKS : first_row) + i * ROWS_APART);
 
   if (!CONSTANT_WEIGHTS) AWAIT();
   uint4 b[AHEAD][4 * TN];
 #pragma unroll
-  for (int d = 0; d < AHEAD; ++d) {
-    if (d < STEPS) STEP(load_weights)(PASS, b[d], quads, d * SLICES + slice);
+  for (int d = 0; d < AHEAD - STREAMS; ++d) {
+    if (d < STEPS) STEP(load_weights)(PASS, b[d], quads, d, slice);
   }
   if (CONSTANT_WEIGHTS) AWAIT();
 
@@ -227,7 +252,7 @@ INLINE void STEP(run)(ARGUMENTS, uint tile, uint item, local uint4* scratch, Gat
 #if STAGE
     finish_copies();
     barrier(CLK_LOCAL_MEM_FENCE);
-    if (first + STAGE < STEPS) STEP(stage)(PASS, rows, first + STAGE, item, scratch);
+    if (!(STREAMS && MMA)) STEP(stage)(PASS, rows, first + STAGE, item, scratch);
 #endif
 #pragma unroll 1
     for (uint inner = 0; inner < SPAN; inner += AHEAD) {
@@ -235,12 +260,14 @@ INLINE void STEP(run)(ARGUMENTS, uint tile, uint item, local uint4* scratch, Gat
       for (int d = 0; d < AHEAD; ++d) {
         const uint step = first + inner + d;
         if (STEPS % SPAN != 0 && step >= STEPS) break;
+#if STAGE
+        local const uint4* staged =
+            BUFFER_OF(first) + (first_row * STAGE_CHUNKS + (OWN_CHUNK(inner + d) ^ SWIZZLE(first_row)));
+#endif
 #pragma unroll
         for (int i = 0; i < TM; ++i) {
 #if STAGE
-          const uint4 chunk =
-              BUFFER_OF(first)[STAGED_AT(first_row, OWN_CHUNK(inner + d)) + i * ROW_UNITS * UNIT_SIDE * STAGE_CHUNKS] ^
-              FLIP;
+          const uint4 chunk = staged[i * ROW_UNITS * UNIT_SIDE * STAGE_CHUNKS] ^ FLIP;
 #else
           const uint4 chunk = a[d][i] ^ FLIP;
 #endif
@@ -250,21 +277,25 @@ INLINE void STEP(run)(ARGUMENTS, uint tile, uint item, local uint4* scratch, Gat
           const uint4 ones[4] = {(uint4)0x01010101, (uint4)0x01010101, (uint4)0x01010101, (uint4)0x01010101};
           STEP(multiply)(totals + i * ROW_SUMS, chunk, ones, scratch);
 #endif
+#if STREAMS
+          if (i > 0) continue;
+          keep_order();
+          STEP(load_weights)(PASS, b[1 - d], quads, step + 1, slice);
+          keep_order();
+          if (MMA && d == 0) STEP(stage)(PASS, rows, first + STAGE, item, scratch);
+#endif
         }
-#if LOADS_PAST_END  // A needless load at the end may cost less than a branch, across which nothing overlaps.
-        STEP(load_weights)(PASS, b[d], quads, min(step + AHEAD, (uint)STEPS - 1) * SLICES + slice);
-#else
-        if (step + AHEAD < STEPS) {
-          STEP(load_weights)(PASS, b[d], quads, (step + AHEAD) * SLICES + slice);
+        if (!STREAMS) STEP(load_weights)(PASS, b[d], quads, step + AHEAD, slice);
 #if !STAGE
 #pragma unroll
-          for (int i = 0; i < TM; ++i) a[d][i] = STEP(load_data)(PASS, rows[i], OWN_CHUNK(step + AHEAD));
-#endif
+        for (int i = 0; i < TM; ++i) {
+          if (step + AHEAD < STEPS) a[d][i] = STEP(load_data)(PASS, rows[i], OWN_CHUNK(step + AHEAD));
         }
 #endif
       }
     }
   }
+  if (STREAMS) finish_copies();
 
 #ifdef WEIGHT_ZEROS  // unsigned, because the sums may wrap on the way
 #pragma unroll

@@ -22,7 +22,7 @@ INLINE void STEP(run)(ARGUMENTS, uint tile, uint item, local uint4* scratch, Gat
       if (term >= TERMS || column >= COLUMNS) continue;
       const int at = SOURCE_BATCH(batch) + SOURCE_TERM(term) + (int)column * COLUMN_STEP;
 #if ARITHMETIC == FLOATS
-      word = as_uint(SOURCE(at));
+      word = MMA ? to_pair(SOURCE(at)) : as_uint(SOURCE(at));
 #elif ARITHMETIC == HALVES
       word |= (uint)to_f16(SOURCE(at)) << 16 * i;
 #elif ARITHMETIC == BYTES

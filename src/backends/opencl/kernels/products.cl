@@ -81,6 +81,14 @@ INLINE long4 multiply_wide(long4 sums, uint4 a, const uint4* b) {
          x.z * convert_long4(as_int4(b[2])) + x.w * convert_long4(as_int4(b[3]));
 }
 
+// A float as two halves that add up to it. With one word's halves swapped as well, two products of words are that of
+// the floats.
+INLINE uint to_pair(float x) {
+  const float head = as_float(as_uint(x) & 0xFFFFE000u);
+  return join_halves(head, x - head);
+}
+INLINE uint4 to_pairs(float4 x) { return (uint4)(to_pair(x.x), to_pair(x.y), to_pair(x.z), to_pair(x.w)); }
+
 // The matrix instructions are run by a warp of 32, in which lane 4g + t holds chunk t of row g of the data, and chunk t
 // of the columns 4g to 4g + 3. It gets those columns' sums for the rows 2t and 2t + 1. The weights are the first
 // operand, because pack.cl can put them in the order that its registers need, and the data is in the second's already.
@@ -109,7 +117,11 @@ INLINE void start_copy(local uint4* to, global const void* from, bool present) {
                    : "memory");
 }
 INLINE void finish_copies(void) { __asm__ volatile("cp.async.wait_all;" ::: "memory"); }
+
+// The assembler moves no load or store across this.
+INLINE void keep_order(void) { __asm__ volatile("bar.warp.sync 0xffffffff;" ::: "memory"); }
 #else
 #define COPIES_IN_BACKGROUND 0
 INLINE void finish_copies(void) {}
+INLINE void keep_order(void) {}
 #endif
