@@ -4,6 +4,7 @@ Run it as `PYTHONPATH=tests/python python -m bench.gpu`, where PyTorch has CUDA.
 """
 
 import argparse
+import copy
 import json
 import os
 import statistics
@@ -72,27 +73,36 @@ def device_seconds(work: Callable[[], Any]) -> tuple[float, torch.cuda.CUDAGraph
     return statistics.median(samples), graph, result
 
 
+def forms(model: torch.nn.Module, inputs: Sequence[torch.Tensor]) -> Iterator[torch.nn.Module]:
+    """As it is; with its batch norms folded; and with cuDNN's fused convolution, addition and ReLU as well."""
+    yield model
+    for optimize in (torch.jit.freeze, torch.jit.optimize_for_inference) if inputs[0].dim() == 4 else ():
+        yield optimize(torch.jit.trace(model, tuple(inputs), check_trace=False))
+
+
 def time_network(
     model: torch.nn.Module, inputs: Sequence[torch.Tensor], precision: str, expected: Any
 ) -> dict[str, float]:
-    """In the quicker of the two memory formats."""
+    """In the quickest of its forms and the two memory formats."""
     dtype = torch.float16 if precision == "fp16" else torch.float32
     timings = []
     for layout in (torch.contiguous_format, torch.channels_last)[: 2 if inputs[0].dim() == 4 else 1]:
-        model = model.to("cuda", dtype, memory_format=layout)
+        moved = copy.deepcopy(model).to("cuda", dtype, memory_format=layout)
         placed = [x.to("cuda", dtype, memory_format=layout) if x.is_floating_point() else x.cuda() for x in inputs]
-        seconds, graph, result = device_seconds(lambda: model(*placed))  # noqa: B023
-        samples = []
-        for _ in range(100):
-            start = time.perf_counter()
-            for target, source in zip(placed, inputs, strict=True):
-                target.copy_(source.cuda())
-            graph.replay()
-            result.cpu()
-            samples.append(time.perf_counter() - start)
-        error = relative_l2(result.cpu().numpy(), expected)
-        timings.append({"torch": seconds, "torch host": statistics.median(samples), "torch error": error})
-    return min(timings, key=lambda timing: timing["torch"])
+        for form in forms(moved, placed):
+            seconds, graph, result = device_seconds(partial(form, *placed))
+            samples = []
+            for _ in range(100):
+                start = time.perf_counter()
+                for target, source in zip(placed, inputs, strict=True):
+                    target.copy_(source.cuda())
+                graph.replay()
+                result.cpu()
+                samples.append(time.perf_counter() - start)
+            error = relative_l2(result.cpu().numpy(), expected)
+            timings.append({"torch": seconds, "torch host": statistics.median(samples), "torch error": error})
+    best = min(timings, key=lambda timing: timing["torch"])
+    return best | {"torch host": min(timing["torch host"] for timing in timings)}
 
 
 class Encoder(FirstOutput):
@@ -227,7 +237,7 @@ def main() -> int:
         jobs += [job for network in NETWORKS for job in network_jobs(network, args.out)]
     if "gemm" in (args.groups or ["gemm"]):
         jobs += [gemm_job(size, "fp32", args.out) for size in SQUARES + LAYERS]
-        jobs += [gemm_job(SQUARES[-1], kind, args.out) for kind in ("fp16", "int8")]
+        jobs += [gemm_job(size, kind, args.out) for kind in ("fp16", "int8") for size in SQUARES[2:]]
     command = Command(args.command, name, args.out / ("tuned" if args.tune else "untuned"))
     for job in jobs if args.tune else []:
         command("tune", job)
@@ -239,10 +249,10 @@ def main() -> int:
         (args.out / "results.json").write_text(json.dumps(rows))
     for precision in BOUNDS:
         report("cuDNN", [row for row in rows if row["name"] in NETWORKS and row["precision"] == precision], "torch")
-    report("cuBLAS", [row for row in rows if row["name"] not in NETWORKS], "torch")
+    for kind in ("fp32", "fp16", "int8"):
+        report("cuBLAS", [row for row in rows if row["name"].endswith(kind)], "torch")
     report("CLBlast", rows, "clblast")
-    # As in the contract, an ill-conditioned model may be twice as far off as the peer is.
-    return int(not all(row["error"] <= max(BOUNDS[row["precision"]], 2 * row.get("torch error", 0)) for row in rows))
+    return int(not all(row["error"] <= BOUNDS[row["precision"]] for row in rows))
 
 
 if __name__ == "__main__":
