@@ -33,6 +33,8 @@ std::string option_or(const std::string& option, const char* variable) {
   return option.empty() && value != nullptr ? value : option;
 }
 
+std::string wanted_library(const std::string& option) { return option_or(option, "DUNNOCK_OPENCL_LIBRARY"); }
+
 bool allowed(std::string_view feature) { return !has_word(option_or("", "DUNNOCK_OPENCL_WITHOUT"), feature, ','); }
 
 Candidate examine(const Driver& driver, cl_device_id id) {
@@ -125,7 +127,7 @@ std::vector<Candidate> find_devices(const std::string& library) {
       if (cause.empty()) cause = error.what();
     }
   };
-  if (const std::string named = option_or(library, "DUNNOCK_OPENCL_LIBRARY"); !named.empty()) {
+  if (const std::string named = wanted_library(library); !named.empty()) {
     look_in(named);
   } else {
     for (const char* name : kLoaders) {
@@ -175,13 +177,17 @@ std::vector<DeviceInfo> describe_devices(const std::string& library) {
 std::shared_ptr<const Device> Device::open(const std::string& library, const std::string& wanted) {
   static Turn turn;
   static auto* const devices = new std::map<std::pair<const Driver*, cl_device_id>, std::weak_ptr<const Device>>;
+  static auto* const answers = new std::map<std::array<std::string, 2>, std::weak_ptr<const Device>>;
   const std::lock_guard lock(turn);
+  std::weak_ptr<const Device>& answer = (*answers)[{wanted_library(library), wanted_device(wanted)}];
+  if (std::shared_ptr<const Device> device = answer.lock()) return device;
   const std::vector<Candidate> found = find_devices(library);
   const Candidate& chosen = pick(found, wanted_device(wanted));
   require<RunError>(shortcoming(chosen).empty(), "{} cannot be used: {}", chosen.name, shortcoming(chosen));
   std::weak_ptr<const Device>& entry = (*devices)[{chosen.driver, chosen.id}];
   std::shared_ptr<const Device> device = entry.lock();
   if (!device) entry = device = std::make_shared<Device>(chosen);
+  answer = device;
   return device;
 }
 

@@ -113,7 +113,9 @@ Cost streamed(const Tile& tile, Cost cost) {
   constexpr int kLongStep = 32;  // sums
   constexpr int64_t kLongLoop = 16;
   const bool pays = tile.problem.copies_in_background && tile.sums() >= kLongStep && tile.steps() >= kLongLoop;
-  const double factor = pays && tile.slices == 1 ? 0.85 : 1.1;
+  // With the matrix instructions, what is left is the time to stage the data, which each row of units adds to.
+  const double gain = tile.mma() && tile.row_units == 1 ? 0.7 : 0.85;
+  const double factor = pays && tile.slices == 1 ? gain : 1.1;
   return {cost.busy * factor, cost.waiting * factor, cost.registers};
 }
 

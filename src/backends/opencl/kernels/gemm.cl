@@ -137,6 +137,7 @@ INLINE void STEP(stage)(ARGUMENTS, const int3* rows, uint first, uint item, loca
     *to = STEP(load_data)(PASS, rows[i], chunk);
 #endif
   }
+  commit_copies();
 }
 #endif
 
@@ -280,9 +281,9 @@ INLINE void STEP(run)(ARGUMENTS, uint tile, uint item, local uint4* scratch, Gat
 #if STREAMS
           if (i > 0) continue;
           keep_order();
+          if (MMA && d == 0) STEP(stage)(PASS, rows, first + STAGE, item, scratch);
           STEP(load_weights)(PASS, b[1 - d], quads, step + 1, slice);
           keep_order();
-          if (MMA && d == 0) STEP(stage)(PASS, rows, first + STAGE, item, scratch);
 #endif
         }
         if (!STREAMS) STEP(load_weights)(PASS, b[d], quads, step + AHEAD, slice);

@@ -112,16 +112,18 @@ INLINE int4 mma_bytes(int4 c, uint4 a, uint2 b) {
 // Copies a chunk to local memory without waiting for it, or writes zeros there.
 #define COPIES_IN_BACKGROUND 1
 INLINE void start_copy(local uint4* to, global const void* from, bool present) {
-  __asm__ volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"((uint)(size_t)to), "l"(from),
+  __asm__ volatile("cp.async.ca.shared.global.L2::256B [%0], [%1], 16, %2;" ::"r"((uint)(size_t)to), "l"(from),
                    "r"(present ? 16 : 0)
                    : "memory");
 }
-INLINE void finish_copies(void) { __asm__ volatile("cp.async.wait_all;" ::: "memory"); }
+INLINE void commit_copies(void) { __asm__ volatile("cp.async.commit_group;" ::: "memory"); }
+INLINE void finish_copies(void) { __asm__ volatile("cp.async.wait_group 0;" ::: "memory"); }
 
 // The assembler moves no load or store across this.
 INLINE void keep_order(void) { __asm__ volatile("bar.warp.sync 0xffffffff;" ::: "memory"); }
 #else
 #define COPIES_IN_BACKGROUND 0
+INLINE void commit_copies(void) {}
 INLINE void finish_copies(void) {}
 INLINE void keep_order(void) {}
 #endif
