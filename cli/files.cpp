@@ -91,9 +91,4 @@ std::vector<std::string> file_names(const std::vector<std::string>& names, std::
   return files;
 }
 
-std::string lowercase(std::string name) {
-  for (char& c : name) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-  return name;
-}
-
 }  // namespace dunnock::cli

@@ -22,7 +22,4 @@ void save_file(const std::filesystem::path& path, std::string_view contents);
 /// A plain file name for each of a model's names. No two are alike, even where case does not count.
 std::vector<std::string> file_names(const std::vector<std::string>& names, std::string_view extension);
 
-/// In ASCII only.
-std::string lowercase(std::string name);
-
 }  // namespace dunnock::cli

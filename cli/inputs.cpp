@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <random>
 
+#include "dunnock/spelling.hpp"
 #include "files.hpp"
 #include "formats/media.hpp"
 #include "formats/npy.hpp"

@@ -1,4 +1,4 @@
-// Help with a mistyped name.
+// Help with names as people type them.
 #pragma once
 
 #include <string>
@@ -11,5 +11,8 @@ namespace dunnock {
 
 /// " (did you mean 'NAME'?)" for the one of `names` that is nearest to `word`. It is empty if none is near.
 DUNNOCK_API std::string did_you_mean(std::string_view word, const std::vector<std::string>& names);
+
+/// In ASCII only, whatever the locale.
+DUNNOCK_API std::string lowercase(std::string name);
 
 }  // namespace dunnock

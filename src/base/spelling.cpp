@@ -9,10 +9,9 @@ namespace {
 /// A longer word was pasted and not typed, and the distance costs the square of the length.
 constexpr size_t kLongestWord = 256;
 
-bool same(char a, char b) {
-  const auto fold = [](char c) { return c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c; };
-  return fold(a) == fold(b);
-}
+char lower(char c) { return c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c; }
+
+bool same(char a, char b) { return lower(a) == lower(b); }
 
 /// How many insertions, deletions, changes and swaps of neighbours turn one into the other. Case does not count.
 size_t distance(std::string_view a, std::string_view b) {
@@ -45,6 +44,11 @@ std::string did_you_mean(std::string_view word, const std::vector<std::string>& 
     }
   }
   return nearest != nullptr ? " (did you mean '" + *nearest + "'?)" : "";
+}
+
+std::string lowercase(std::string name) {
+  std::ranges::transform(name, name.begin(), lower);
+  return name;
 }
 
 }  // namespace dunnock

@@ -38,7 +38,6 @@ void Compiler::build(std::span<const KernelSource* const> kernels) {
     program = compile(source);
     if (const std::string made = binary_of(program.get()); !made.empty()) cache_.put(key, "program", made);
   }
-  ++programs_;
   for (const KernelSource* kernel : kernels) homes_.try_emplace(kernel->back().name, program);
 }
 

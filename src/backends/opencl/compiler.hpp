@@ -27,9 +27,6 @@ class Compiler {
   /// A new instance of a kernel that was built. Throws if the device cannot run it in groups of `items`.
   Owned<cl_kernel> instantiate(const std::string& name, int items) const;
 
-  /// How many programs it has built or loaded.
-  size_t programs() const { return programs_; }
-
  private:
   Owned<cl_program> load(const std::string& binary) const;
   Owned<cl_program> compile(const std::string& source) const;
@@ -39,7 +36,6 @@ class Compiler {
   const Cache& cache_;
   std::string header_, options_;
   std::map<std::string, Owned<cl_program>> homes_;  // by kernel
-  size_t programs_ = 0;
 };
 
 }  // namespace dunnock::opencl

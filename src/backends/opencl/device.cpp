@@ -9,6 +9,7 @@
 #include "base/locks.hpp"
 #include "base/text.hpp"
 #include "base/watch.hpp"
+#include "dunnock/spelling.hpp"
 
 namespace dunnock::opencl {
 namespace {
@@ -21,11 +22,6 @@ constexpr int kLeastItems = 64;
 
 bool has_word(std::string_view list, std::string_view word, char separator = ' ') {
   return text("{0}{1}{0}", separator, list).find(text("{0}{1}{0}", separator, word)) != std::string::npos;
-}
-
-std::string lowercase(std::string name) {
-  for (char& c : name) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
-  return name;
 }
 
 std::string option_or(const std::string& option, const char* variable) {
@@ -175,6 +171,7 @@ std::vector<DeviceInfo> describe_devices(const std::string& library) {
 }
 
 std::shared_ptr<const Device> Device::open(const std::string& library, const std::string& wanted) {
+  require_unforked();
   static Turn turn;
   static auto* const devices = new std::map<std::pair<const Driver*, cl_device_id>, std::weak_ptr<const Device>>;
   static auto* const answers = new std::map<std::array<std::string, 2>, std::weak_ptr<const Device>>;

@@ -108,14 +108,15 @@ Cost cost_of(const Tile& tile, int round, const Offers& offers) {
   return {busy, waiting, tile.registers()};
 }
 
-/// Streaming hides the wait for weights, if a step is long enough for them to arrive, and costs a wait at the start.
-Cost streamed(const Tile& tile, Cost cost) {
+/// Streaming hides the wait for weights, if a step is long enough for them to arrive. The factors are fitted to an
+/// H200.
+Cost streamed(const Tile& tile, Cost cost, const Machine& machine) {
   constexpr int kLongStep = 32;  // sums
   constexpr int64_t kLongLoop = 16;
   const bool pays = tile.problem.copies_in_background && tile.sums() >= kLongStep && tile.steps() >= kLongLoop;
-  // With the matrix instructions, what is left is the time to stage the data, which each row of units adds to.
-  const double gain = tile.mma() && tile.row_units == 1 ? 0.7 : 0.85;
-  const double factor = pays && tile.slices == 1 ? gain : 1.1;
+  double factor = pays && tile.slices == 1 ? 0.95 : 1.1;
+  // Small groups fill each other's pauses at the barrier, and wide tiles have the least data to stage.
+  if (factor < 1 && tile.items < machine.items) factor = tile.mma() && tile.columns() > tile.rows() ? 0.65 : 0.8;
   return {cost.busy * factor, cost.waiting * factor, cost.registers};
 }
 
@@ -145,7 +146,7 @@ void offer_pipelines(Tile tile, Offers& offers) {
       offers.add(choice, tiles, scratch, cost);
       if (tile.ahead != 2 || stage == 0 || (tile.mma() && stage != 2)) continue;
       choice.knobs.back() = 1;
-      offers.add(choice, tiles, scratch, streamed(tile, cost));
+      offers.add(choice, tiles, scratch, streamed(tile, cost, offers.machine));
     }
   }
 }

@@ -5,6 +5,7 @@ import os
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
@@ -114,6 +115,17 @@ def test_an_index_out_of_range_fails_the_run(mali):
     with pytest.raises(dunnock.RunError, match=f"the index {2**40} is out of range for a dimension of 5"):
         session.run(np.array([0, 2**40, 1]))
     np.testing.assert_array_equal(session.run(np.array([4, -5, 1]))["y"], noise(5, 8)[[4, -5, 1]])
+
+
+@pytest.mark.parametrize("start", [1, -2, -(2**40), 2**40])
+def test_a_slice_from_any_start_is_as_on_the_cpu(mali: Any, start: int) -> None:
+    graph = """g (float[5, 8] x, int64[1] start) => (float[n, 8] y) <int64[1] end = {9}> {
+        part = Slice(x, start, end)
+        y = Sigmoid(part)
+    }"""
+    model = onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": 17]> {graph}').SerializeToString()
+    inputs = [noise(5, 8), np.array([start])]
+    assert_close(mali.session(model).run(inputs)["y"], dunnock.Session(model).run(inputs)["y"])
 
 
 def test_programs_are_cached_and_built_again_when_damaged_or_stale(mali, tmp_path):

@@ -65,16 +65,6 @@ INLINE ushort to_bf16(float x) {
 
 INLINE float4 from_f16x4(ushort4 v) { return (float4)(from_f16(v.x), from_f16(v.y), from_f16(v.z), from_f16(v.w)); }
 INLINE float4 from_bf16x4(ushort4 v) { return as_float4(convert_uint4(v) << 16); }
-INLINE float2 split_halves(uint word) { return (float2)(from_f16(word & 0xFFFF), from_f16(word >> 16)); }
-#if defined(PTX) && defined(MATRIX_UNITS)
-INLINE uint join_halves(float low, float high) {
-  uint word;
-  __asm__("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(high), "f"(low));
-  return word;
-}
-#else
-INLINE uint join_halves(float low, float high) { return to_f16(low) | (uint)to_f16(high) << 16; }
-#endif
 
 // For types of up to 16 bits. fmax turns NaN into the least value.
 INLINE int to_steps(float scaled, int zero_point, int lo, int hi) {

@@ -22,7 +22,7 @@
 #define RUN (UNIT_ITEMS * COLUMN_UNITS)  // neighbouring work items of one slice
 #define PEERS (RUN * ROW_UNITS)          // all those of one slice
 
-#define CHUNK (ARITHMETIC == BYTES ? 16 : ARITHMETIC == HALVES ? 8 : 4)
+#define CHUNK (4 * WORD_TERMS)
 #define UNIT_STEPS CEIL_DIV(TERMS, CHUNK* UNIT_CHUNKS)
 #define STEPS CEIL_DIV(UNIT_STEPS, SLICES)
 #define SPAN (STAGE ? STAGE : AHEAD)

@@ -3,10 +3,8 @@
 // Each matrix becomes panels of 32 columns, and each panel WORDS rows of 32 words, padded with zeros. For the matrix
 // instructions, each 16 rows are then put in the order of a warp's registers. A tile is SPAN rows of one panel.
 //
-// Bytes become signed, and wide integers lose their zero point. With OFFSETS, a tile is a whole panel, and also writes
-// what the data's zero point adds to the sum of each column.
-
-#define WORD_TERMS (ARITHMETIC == BYTES ? 4 : ARITHMETIC == HALVES ? 2 : 1)
+// Bytes become signed, wide integers lose their zero point, and floats for the matrix instructions become pairs. With
+// OFFSETS, a tile is a whole panel, and also writes what the data's zero point adds to the sum of each column.
 
 INLINE void STEP(run)(ARGUMENTS, uint tile, uint item, local uint4* scratch, Gate* gate) {
   AWAIT();

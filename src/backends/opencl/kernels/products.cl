@@ -8,6 +8,18 @@
 #define HALVES 1
 #define BYTES 2
 #define WIDE 3
+#define WORD_TERMS (ARITHMETIC == BYTES ? 4 : ARITHMETIC == HALVES ? 2 : 1)  // within a template
+
+INLINE float2 split_halves(uint word) { return (float2)(from_f16(word & 0xFFFF), from_f16(word >> 16)); }
+#if defined(PTX) && defined(MATRIX_UNITS)
+INLINE uint join_halves(float low, float high) {
+  uint word;
+  __asm__("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(high), "f"(low));
+  return word;
+}
+#else
+INLINE uint join_halves(float low, float high) { return to_f16(low) | (uint)to_f16(high) << 16; }
+#endif
 
 INLINE float4 multiply_floats(float4 sums, uint4 a, const uint4* b) {
   sums = MULTIPLY_ADD((float4)as_float(a.x), as_float4(b[0]), sums);
