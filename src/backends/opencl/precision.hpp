@@ -22,8 +22,8 @@ struct Precisions {
 };
 
 /// A matrix of fewer weights than this is not rounded, and nor is what it multiplies. Narrow layers have nothing to
-/// average errors over, and are mostly early ones, whose errors grow: networks are up to 30 times further off without
-/// this rule, and some are still close to the bound with half this number.
+/// average errors over, and are mostly early ones, whose errors grow: without this rule some networks are ten times
+/// over the contract's bound, and with half this number some are close to it.
 constexpr int64_t kManyWeights = 1 << 16;
 
 Precisions choose_precisions(const ir::Graph& graph, const backend::Layout& layout, int64_t many_weights);
