@@ -160,7 +160,7 @@ INLINE void STEP(multiply)(SUM4* sums, uint4 a, const uint4* b, local uint4* scr
   SUM4 high = (SUM4)(sums[0].z, sums[1].z, sums[0].w, sums[1].w);
   if (ARITHMETIC == FLOATS) a = to_pairs(as_float4(a));
 #pragma unroll
-  for (int turn = 0; turn < (ARITHMETIC == FLOATS ? 2 : 1); ++turn, a = a << 16 | a >> 16) {
+  for (int turn = 0; turn < (ARITHMETIC == FLOATS ? 2 : 1); ++turn, a = rotate(a, (uint4)16)) {
     low = MULTIPLY(low, b[0], a.xy);
     high = MULTIPLY(high, b[2], a.xy);
     low = MULTIPLY(low, b[1], a.zw);
