@@ -24,12 +24,17 @@ std::string_view Scout::at(uint64_t offset) {
   if (offset >= size()) return {};
   poll(kLeast);
   const auto first = static_cast<size_t>(offset);
-  if (first < start_ || first + std::min(kLeast, size() - first) > start_ + window_.size()) {
-    start_ = first - std::min(first, kWindow / 8);  // a flatbuffer is as often followed backwards
-    window_.resize(std::min(kWindow, size() - start_));
-    blob_.read({start_, window_.size()}, window_.data());
+  Window& window = windows_[0];
+  const auto has_it = [&] {
+    return first >= window.start && first + std::min(kLeast, size() - first) <= window.start + window.bytes.size();
+  };
+  if (!has_it()) std::swap(window, windows_[1]);
+  if (!has_it()) {
+    window.start = first - std::min(first, kWindow / 2);  // a flatbuffer is as often followed backwards
+    window.bytes.resize(std::min(kWindow, size() - window.start));
+    blob_.read({window.start, window.bytes.size()}, window.bytes.data());
   }
-  return std::string_view(window_).substr(first - start_);
+  return std::string_view(window.bytes).substr(first - window.start);
 }
 
 void Scout::leave_out(uint64_t offset, uint64_t size) {

@@ -1,6 +1,7 @@
 // A model file without its weights, for a parser to read in place.
 #pragma once
 
+#include <array>
 #include <string>
 #include <string_view>
 
@@ -25,9 +26,13 @@ class Scout {
  private:
   friend class Outline;
 
+  struct Window {
+    size_t start = 0;
+    std::string bytes;
+  };
+
   const Blob& blob_;
-  std::string window_;
-  size_t start_ = 0;
+  std::array<Window, 2> windows_;  // the latest first: a flatbuffer's tables alternate with the layout that they share
   std::vector<Blob::Range> holes_;
 };
 

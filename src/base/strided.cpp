@@ -14,7 +14,20 @@ void copy_elements(std::byte* to, const std::byte* from, const Shape& shape, con
       std::memcpy(out, in, count * kSize);
       return;
     }
-    for (int64_t i = 0; i < count; ++i) std::memcpy(out + i * steps[0] * kSize, in + i * steps[1] * kSize, kSize);
+    int64_t i = 0;
+    // Stores are scarcer than loads, so small elements are gathered into words.
+    constexpr int64_t kInWord = sizeof(uint64_t) / kSize;
+    for (; steps[0] == 1 && i + kInWord <= count; i += kInWord) {
+      uint64_t word = 0;
+#pragma GCC unroll 8
+      for (int64_t j = 0; j < kInWord; ++j) {
+        uint64_t element = 0;
+        std::memcpy(&element, in + (i + j) * steps[1] * kSize, kSize);
+        word |= element << (j * kSize * 8);
+      }
+      std::memcpy(out + i * kSize, &word, sizeof word);
+    }
+    for (; i < count; ++i) std::memcpy(out + i * steps[0] * kSize, in + i * steps[1] * kSize, kSize);
   });
 }
 

@@ -1,12 +1,36 @@
 // The process's worker threads. Any number of callers may use them at once, and they survive `fork`.
 #pragma once
 
+#include <atomic>
 #include <cstddef>
+#include <exception>
 #include <span>
 
 #include "base/cores.hpp"
 
 namespace dunnock {
+
+/// Keeps what the first of a job's tasks to fail threw, for the caller.
+class FirstError {
+ public:
+  bool happened() const { return failed_.load(std::memory_order_relaxed); }
+  /// Calls `f`, unless a task has failed.
+  template <class F>
+  void guard(F f) noexcept {
+    try {
+      if (!happened()) f();
+    } catch (...) {
+      if (!failed_.exchange(true)) error_ = std::current_exception();
+    }
+  }
+  void rethrow() const {
+    if (error_) std::rethrow_exception(error_);
+  }
+
+ private:
+  std::atomic<bool> failed_{false};
+  std::exception_ptr error_;
+};
 
 /// Work in phases. A phase starts when every task of the one before it has ended.
 ///

@@ -73,7 +73,12 @@ Tensor Constant::load(DType dtype, const Shape& shape) const {
 }
 
 Tensor Constant::copy() const {
-  if (!blob_) return load(DType::u8, {static_cast<int64_t>(bytes_)}).clone();
+  if (!blob_) {
+    const Shape shape{static_cast<int64_t>(bytes_)};
+    if (!make_ || bytes_ <= kLargestKept) return load(DType::u8, shape).clone();
+    const std::shared_ptr<const void> made = produce();
+    return {DType::u8, shape, made.get(), made};
+  }
   Tensor result = allocate_filled(bytes_);
   blob_->read({offset_, bytes_}, result.data());
   return result;

@@ -41,6 +41,9 @@ class Constant {
   Tensor load(DType dtype, const Shape& shape) const;
   /// The bytes in memory of their own, made without ever holding them twice.
   Tensor copy() const;
+  /// Whether it is a range of a file on disk, of which `read` can then take any part.
+  bool is_on_disk() const { return blob_ && blob_->in_memory() == nullptr; }
+  void read(Blob::Range part, void* to) const { blob_->read({offset_ + part.offset, part.size}, to); }
 
  private:
   /// The data, which keeps its owner alive.

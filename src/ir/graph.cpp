@@ -46,6 +46,17 @@ class Renaming {
   std::vector<std::vector<ValueId>> pages_;
 };
 
+/// Whether the result has the very bytes of the operand.
+bool keeps_bytes(const Op& op, const Shape& shape) {
+  const auto* transpose = std::get_if<Transpose>(&op);
+  if (transpose == nullptr) return std::holds_alternative<Reshape>(op) || std::holds_alternative<Bitcast>(op);
+  Shape moved;
+  for (const int64_t axis : transpose->order) {
+    if (shape[axis] > 1) moved.push_back(axis);
+  }
+  return std::is_sorted(moved.begin(), moved.end());
+}
+
 /// A node whose operands are all constant.
 struct Recipe {
   Op op;
@@ -154,7 +165,7 @@ Value Graph::add(Op op, std::span<const Value> operands, const std::optional<Ele
 }
 
 Value Graph::fold(Op op, std::span<const Value> operands, std::vector<Type> results) {
-  if (!operands.empty() && (std::holds_alternative<Reshape>(op) || std::holds_alternative<Bitcast>(op))) {
+  if (!operands.empty() && keeps_bytes(op, operands[0].shape())) {
     return {*this, add_value({std::move(results[0]), operands[0].constant()})};
   }
   const auto recipe = std::make_shared<Recipe>(Recipe{std::move(op), {}, std::move(results)});

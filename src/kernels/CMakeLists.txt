@@ -1,9 +1,10 @@
 dunnock_layer(kernels USES base SOURCES
   attention.cpp byte_map.cpp conv.cpp depthwise.cpp levels.cpp map.cpp map_program.cpp mixed.cpp movement.cpp
-  operator.cpp ordering.cpp packing.cpp plane.cpp reduction.cpp sampling.cpp space.cpp stager.cpp winograd.cpp
-  winograd_packing.cpp)
+  operator.cpp ordering.cpp packing.cpp plane.cpp reduction.cpp sampling.cpp space.cpp stager.cpp unpacked.cpp
+  winograd.cpp winograd_packing.cpp)
 # These have plain loops over whole tensors, which only -O3 vectorises.
-set_source_files_properties(map.cpp ordering.cpp packing.cpp plane.cpp reduction.cpp winograd_packing.cpp
+set_source_files_properties(map.cpp mixed.cpp movement.cpp ordering.cpp packing.cpp plane.cpp reduction.cpp
+  winograd_packing.cpp
   PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 
 # dunnock_level(NAME SOURCES ... FLAGS ...): the files of vector/, compiled for one instruction-set level.

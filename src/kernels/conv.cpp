@@ -196,8 +196,9 @@ GemmPacking packing_for(const Kernels& kernels, Arithmetic arithmetic, const Con
   const bool whole_rows = across.dilation == 1 || across.size == 1;
   const bool whole_window = whole_rows && down.dilation == 1 && spec.padded_width() == across.size;
   const int64_t segments = whole_window ? 1 : whole_rows ? down.size : down.size * across.size;
-  return {kernels, arithmetic, spec.result.channels, segments,
-          down.size * across.size * spec.input.channels / segments};
+  return {
+      kernels, arithmetic,    spec.result.channels, segments, down.size * across.size * spec.input.channels / segments,
+      true,    spec.sharers()};
 }
 
 bool gains_from_halves(const Kernels& kernels, const ConvSpec& spec) {

@@ -21,10 +21,17 @@ struct ConvSpec {
   OutputStage stage;
   Image residual{};
   bool has_offsets = false, has_scales = false, has_shifts = false;
+  /// How many will share the work. It steers the choice of forms.
+  int64_t threads = 1;
 
   bool has_residual() const { return stage.residual_channels > 0; }
   /// The columns under the windows of one row, padding and all.
   int64_t padded_width() const { return (result.width - 1) * window[1].stride + window[1].extent(); }
+  /// How many threads should each have weights of their own. Where those outweigh the data, sharing out the rows would
+  /// have every thread fetch them all.
+  int64_t sharers() const {
+    return window[0].size * window[1].size * result.channels > result.rows() * result.width ? threads : 1;
+  }
   /// The pattern of 32 bits that is real zero throughout, when the input is staged for this arithmetic.
   uint32_t zero_pattern(Arithmetic arithmetic) const;
   /// Sets what the kinds of operator have in common, and returns the stage with its strides.

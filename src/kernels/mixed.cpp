@@ -8,6 +8,8 @@ namespace {
 
 /// A multiple of every height of tile.
 constexpr int64_t kTilePixels = 24;
+/// Up to this many pixels are each multiplied as the narrow weights stream past.
+constexpr int64_t kMostStreamed = 2;
 
 /// Goes through evenly spaced pixels in blocks.
 class Pointwise : public Operator {
@@ -61,7 +63,7 @@ class Pointwise : public Operator {
   bool uniform_;
 };
 
-class Dynamic final : public Pointwise {
+class Dynamic : public Pointwise {
  public:
   Dynamic(const Kernels& kernels, const GemmPacking& packing, const ConvSpec& spec)
       : Pointwise(kernels, packing, spec, 5 * kTilePixels),
@@ -86,11 +88,36 @@ class Dynamic final : public Pointwise {
     stage.affine.pixel_scales = scales;
     gemm.data = steps;
     gemm.pixel_step = pixel_bytes_;
+    multiply(call, gemm);
+  }
+
+  virtual void multiply(const Call& call, GemmCall& gemm) const {
     multiply_panels(kernels_, packing_, call.operands[2].data, call.parts, gemm);
   }
 
   GemmPacking packing_;
   int64_t pixel_bytes_, scales_bytes_;
+};
+
+class Nibbles final : public Dynamic {
+ public:
+  Nibbles(const Kernels& kernels, const NibblePacking& packing, const ConvSpec& spec)
+      : Dynamic(kernels, packing.whole(), spec), nibbles_(packing) {
+    name += " by int4";
+    weight_bytes = packing.bytes();
+  }
+
+ private:
+  void multiply(const Call& call, GemmCall& gemm) const override {
+    for (int64_t panel = call.parts.first; panel < call.parts.end; ++panel) {
+      gemm.panel = call.operands[2].data + nibbles_.offset_of(panel);
+      gemm.first_channel = nibbles_.whole().channels_of(panel).first;
+      gemm.channels = nibbles_.whole().channels_of(panel).size();
+      kernels_.nibble_product(gemm);
+    }
+  }
+
+  NibblePacking nibbles_;
 };
 
 class Narrow final : public Pointwise {
@@ -105,8 +132,6 @@ class Narrow final : public Pointwise {
   }
 
  private:
-  static constexpr int64_t kMostStreamed = 2;
-
   void run_block(const Call& call, GemmCall& gemm, OutputStage& stage) const override {
     for (int64_t index = call.parts.first; index < call.parts.end; ++index) {
       const NarrowPanel panel = packing_.panel_at(call.operands[2].data, index);
@@ -139,6 +164,28 @@ int32_t dynamic_zero_point(const Kernels& kernels, Arithmetic arithmetic) {
 
 std::unique_ptr<Operator> make_dynamic(const Kernels& kernels, const GemmPacking& packing, const ConvSpec& spec) {
   return std::make_unique<Dynamic>(kernels, packing, spec);
+}
+
+bool NibblePacking::suits(const Kernels& kernels, const GemmPacking& bytes, const ConvSpec& spec) {
+  return bytes.arithmetic() == Arithmetic::bytes && bytes.fold() == 1 &&
+         bytes.segment_bytes() % (2 * kLaneBytes) == 0 && spec.result.rows() * spec.result.width <= kMostStreamed &&
+         bytes.bytes() > kernels.caches.first;
+}
+
+void NibblePacking::pack(const Weights& weights, const ChannelData& data, int64_t panel, std::byte* packed,
+                         std::byte* scratch) const {
+  whole_.pack(weights, data, 0, panel, scratch, scratch + whole_.panel_bytes(0));
+  const int64_t step = whole_.array_bytes(panel);
+  std::byte* to = std::copy_n(scratch, kHeadArrays * step, packed + offset_of(panel));
+  for (const std::byte* from = scratch + kHeadArrays * step; from < scratch + whole_.panel_bytes(panel);
+       from += 2 * step) {
+    to = std::transform(from, from + step, from + step, to,
+                        [](std::byte first, std::byte second) { return first << 4U | (second & std::byte{0xF}); });
+  }
+}
+
+std::unique_ptr<Operator> make_dynamic(const Kernels& kernels, const NibblePacking& packing, const ConvSpec& spec) {
+  return std::make_unique<Nibbles>(kernels, packing, spec);
 }
 
 NarrowPacking::NarrowPacking(const Kernels& kernels, int64_t channels, int64_t depth, int64_t block,

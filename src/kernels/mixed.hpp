@@ -10,6 +10,33 @@ namespace dunnock::kernels {
 std::unique_ptr<Operator> make_dynamic(const Kernels& kernels, const GemmPacking& packing, const ConvSpec& spec);
 int32_t dynamic_zero_point(const Kernels& kernels, Arithmetic arithmetic);
 
+/// The same for weights within [-8, 7], two to a byte. It is for a pixel or two, which wait for their weights.
+class NibblePacking {
+ public:
+  /// Whether it would be quicker than `bytes`, if the weights are that small.
+  static bool suits(const Kernels& kernels, const GemmPacking& bytes, const ConvSpec& spec);
+  static bool holds(IntegerRange stored) { return stored.lo >= -8 && stored.hi <= 7; }
+
+  explicit NibblePacking(const GemmPacking& bytes) : whole_(bytes) {}
+
+  const GemmPacking& whole() const { return whole_; }
+  int64_t offset_of(int64_t panel) const { return panel * panel_bytes(0); }
+  int64_t bytes() const { return offset_of(whole_.panels() - 1) + panel_bytes(whole_.panels() - 1); }
+  size_t scratch_bytes() const { return whole_.panel_bytes(0) + whole_.scratch_bytes(); }
+  void pack(const Weights& weights, const ChannelData& data, int64_t panel, std::byte* packed,
+            std::byte* scratch) const;
+
+  auto fields() const { return std::tie(whole_); }
+
+ private:
+  int64_t panel_bytes(int64_t panel) const {
+    return whole_.panel_bytes(panel) - whole_.segment_weight_bytes(panel) / 2;
+  }
+
+  GemmPacking whole_;
+};
+std::unique_ptr<Operator> make_dynamic(const Kernels& kernels, const NibblePacking& packing, const ConvSpec& spec);
+
 /// The scales and zero points of weights: entry `channel * channel_step + k / block * block_step` of each.
 struct BlockScales {
   std::span<const float> scales;

@@ -92,6 +92,20 @@ class Gather final : public Operator {
   }
 
  private:
+  static constexpr int64_t kRun = 64;
+
+  /// `checked_index` for a run of indices, in a form that the compiler does in vectors. False if any is out of range.
+  static bool resolve(const int32_t* indices, int64_t dim, std::array<int32_t, kRun>& places) {
+    if (!std::in_range<int32_t>(dim)) return false;
+    const auto size = static_cast<int32_t>(dim);
+    int32_t outside = 0;
+    for (int64_t i = 0; i < kRun; ++i) {
+      places[i] = indices[i] + (size & (indices[i] >> 31));
+      outside |= places[i] | (places[i] >= size ? -1 : 0);
+    }
+    return outside >= 0;
+  }
+
   template <class Index, class Size>
   void pick(const Call& call, Index /*type*/, Size size) const {
     const auto depth = static_cast<int64_t>(spec_.dims.size());
@@ -104,6 +118,13 @@ class Gather final : public Operator {
       const int64_t end = std::min(call.rows.end, (block + 1) * spec_.picks);
       if (depth == 1) {
         const int64_t dim = spec_.dims[0];
+        if constexpr (sizeof(Index) == sizeof(int32_t)) {
+          std::array<int32_t, kRun> places;
+          for (; row + kRun <= end && resolve(index, dim, places); row += kRun, index += kRun, to += kRun * size) {
+#pragma GCC unroll 8
+            for (int64_t i = 0; i < kRun; ++i) std::memcpy(to + i * size, from + int64_t{places[i]} * size, size);
+          }
+        }
 #pragma GCC unroll 4
         for (; row < end; ++row, ++index, to += size) std::memcpy(to, from + checked_index(*index, dim) * size, size);
       }

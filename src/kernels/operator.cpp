@@ -1,8 +1,11 @@
 #include "kernels/operator.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 namespace dunnock::kernels {
+
+double crowding(int64_t threads) { return std::sqrt(std::max(static_cast<double>(threads) / 2, 1.0)); }
 
 Range window_rows(const Window& window, PadMode padding, int64_t input_height, int64_t output_height, Range range) {
   const auto top = [&](int64_t row) {

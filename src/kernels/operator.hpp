@@ -91,7 +91,11 @@ class Operator {
   double nanoseconds = 0;      ///< For all of it, on one thread, with everything in cache.
   int64_t weight_bytes = 0;    ///< What every call reads again, whatever its rows; each part reads its own share.
   int64_t efficient_rows = 1;  ///< Fewer rows in a call than this waste some of the work.
+  int64_t tile_rows = 1;       ///< A call takes as long as for a multiple of this.
 };
+
+/// How many times as long a thread waits for what is beyond its own caches, when this many threads want that at once.
+double crowding(int64_t threads);
 
 /// The input rows under the windows of a range of output rows, over a whole batch.
 Range window_rows(const Window& window, PadMode padding, int64_t input_height, int64_t output_height, Range range);

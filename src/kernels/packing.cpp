@@ -93,7 +93,7 @@ Arithmetic choose_arithmetic(const Kernels& kernels, DType input, DType weights,
 }
 
 GemmPacking::GemmPacking(const Kernels& kernels, Arithmetic arithmetic, int64_t channels, int64_t segments,
-                         int64_t length, bool may_fold)
+                         int64_t length, bool may_fold, int64_t sharers)
     : arithmetic_(arithmetic),
       lanes_(kernels.lanes),
       channels_(channels),
@@ -106,7 +106,8 @@ GemmPacking::GemmPacking(const Kernels& kernels, Arithmetic arithmetic, int64_t 
       to_halves_(kernels.to_halves) {
   const bool paired = arithmetic == Arithmetic::bytes && kernels.paired_vectors > 0;
   // As few panels as can be, of even widths, so that the last is not left too narrow to keep the multipliers busy.
-  const int64_t panels = ceil_div(channels, (paired ? kernels.paired_vectors : kernels.panel_vectors) * lanes_);
+  const int64_t fewest = ceil_div(channels, (paired ? kernels.paired_vectors : kernels.panel_vectors) * lanes_);
+  const int64_t panels = std::max(fewest, std::min(sharers, channels / (2 * lanes_)));
   panel_channels_ = round_up(ceil_div(channels, panels), channel_unit_);
   panels_ = ceil_div(channels, panel_channels_);
   choose_form(kernels, may_fold && !words_apart_ && arithmetic != Arithmetic::halves);
@@ -128,8 +129,9 @@ void GemmPacking::choose_form(const Kernels& kernels, bool may_fold) {
     fold_ = 2;
     cost_ = cost_of(fold_, kInPairs);
   } else if (const int64_t tiled = round_up(segment_bytes_, kernels.byte_tile.bytes);
-             arithmetic_ == Arithmetic::bytes && kernels.byte_tile.pixels > 0 && tiled < 2 * segment_bytes_) {
-    // Tiles are several times as quick, which pays for some zeros.
+             arithmetic_ == Arithmetic::bytes && kernels.byte_tile.pixels > 0 &&
+             tiled < (segments_ > 1 ? 3 : 2) * segment_bytes_) {
+    // Tiles are several times as quick, which pays for some zeros, and for more where the sums are longer.
     segment_bytes_ = tiled;
     least_tiled_ = kernels.byte_tile.pixels;
     cost_ = cost_of(1, kOnTiles);

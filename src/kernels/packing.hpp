@@ -42,8 +42,9 @@ int32_t byte_zero_point(DType weights, std::span<const int32_t> zero_points);
 /// The weights of a dense product, in panels as GemmCall has them. K is `segments` runs of `length` elements.
 class GemmPacking {
  public:
+  /// There is a panel for each of `sharers`, as far as that leaves them two vectors wide.
   GemmPacking(const Kernels& kernels, Arithmetic arithmetic, int64_t channels, int64_t segments, int64_t length,
-              bool may_fold = true);
+              bool may_fold = true, int64_t sharers = 1);
 
   /// The same with another number of segments, each laid out as here.
   GemmPacking with_segments(int64_t segments) const;

@@ -13,23 +13,19 @@ constexpr int64_t kPartElements = 1024;
 
 Space::Space(const Shape& shape, std::vector<Shape> strides, const std::vector<int64_t>& sizes) {
   const size_t leading = row_axes(shape.size());
-  Shape inner = shape.sub(leading);
+  Shape outer = shape.sub(0, leading);
   std::vector<Shape> inner_strides;
   for (Shape& all : strides) {
     inner_strides.push_back(all.sub(leading));
     all = all.sub(0, leading);
   }
-  shape_ = shape.sub(0, leading);
-  simplify(shape_, strides);
-  simplify(inner, inner_strides);
+  simplify(outer, strides);
   // If the leading axes are not evenly spaced in every operand, only the first of them is the rows.
-  shape_ = shape_ + inner;
-  for (size_t i = 0; i < strides.size(); ++i) strides[i] = strides[i] + inner_strides[i];
-  if (shape_.size() > 2 && shape_.back() == 1) {
-    shape_.pop_back();
-    for (Shape& all : strides) all.pop_back();
-  }
-  strides_ = std::move(strides);
+  Shape inner = outer.sub(1) + shape.sub(leading);
+  for (size_t i = 0; i < strides.size(); ++i) inner_strides[i] = strides[i].sub(1) + inner_strides[i];
+  simplify(inner, inner_strides);
+  shape_ = outer.sub(0, 1) + inner;
+  for (size_t i = 0; i < strides.size(); ++i) strides_.push_back(strides[i].sub(0, 1) + inner_strides[i]);
 
   chunk_ = ceil_div(kPartElements, shape_.sub(2).elements());
   rows_merge_ = true;

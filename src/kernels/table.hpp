@@ -206,6 +206,15 @@ struct NarrowPanel {
   int64_t bits, depth, block_lanes, channels;
 };
 
+/// Products of float matrices where they lie, with dense rows that are `steps` bytes apart. Both arrays are in the
+/// order (result, a, b), and `offsets` has three entries for each product.
+struct UnpackedCall {
+  std::byte* data[3];
+  int64_t steps[3];
+  const int64_t* offsets;
+  int64_t products, rows, depth, columns;
+};
+
 /// The softmax of `scale * in + mask`, along each line. There may be no mask, and `out` may be `in`.
 struct SoftmaxCall {
   const float *in, *mask;
@@ -257,6 +266,9 @@ struct Kernels {
   void (*expand_panel)(const NarrowPanel& panel, std::byte* floats) = nullptr;
   /// Of the call, only the first pixel and where it goes count.
   void (*narrow_product)(const NarrowPanel& panel, const GemmCall& call) = nullptr;
+  /// Bytes times a panel of one segment, in which each byte has the weights of two steps: the first in its high half.
+  void (*nibble_product)(const GemmCall&) = nullptr;
+  void (*unpacked_product)(const UnpackedCall&) = nullptr;
 
   WinogradKernels winograd[2];  ///< By Arithmetic.
   /// From eight rows of `count` floats, in whole vectors, to as many points, `step` bytes apart.

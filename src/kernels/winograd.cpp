@@ -30,6 +30,7 @@ class Winograd : public Operator {
     spec_.stage = spec.describe(*this, true);
     name = text("winograd {}x{} {}", tile_, packing.is_square() ? tile_ : 1, name_of(arithmetic));
     parts = packing.panels();
+    tile_rows = tile_;
     weight_bytes = packing.bytes();
     nanoseconds = packing.cost() / kernels.float_rate;
   }

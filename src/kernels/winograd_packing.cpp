@@ -21,9 +21,12 @@ constexpr double kTallCall = 64;  // in elements
 /// Larger weights must earn their place.
 constexpr double kLeastGain = 1.08;
 
-double with_fetching(const Kernels& kernels, double arithmetic, int64_t weight_bytes) {
+/// The time of each thread, which fetches one panel at least.
+double with_fetching(const Kernels& kernels, const ConvSpec& spec, double work, int64_t weight_bytes, int64_t panels) {
+  const double arithmetic = work / static_cast<double>(spec.threads);
+  const double own_bytes = static_cast<double>(weight_bytes) / static_cast<double>(std::min(spec.threads, panels));
   const double fetching =
-      weight_bytes > kernels.caches.second / 2 ? static_cast<double>(weight_bytes) / kFarBytesPerMac : 0;
+      weight_bytes > kernels.caches.second / 2 ? own_bytes * crowding(spec.threads) / kFarBytesPerMac : 0;
   return std::max(arithmetic, fetching) + std::min(arithmetic, fetching) / 2;
 }
 
@@ -77,7 +80,7 @@ WinogradPacking::WinogradPacking(const Kernels& kernels, const ConvSpec& spec, b
       middle_(spec.input.dtype == DType::u8 ? 128 : 0),
       gemm_(kernels, spec.input.dtype == DType::f32 ? Arithmetic::floats : Arithmetic::words, spec.result.channels,
             stride_ * ceil_div(ceil_div(rows_, stride_), taps()),
-            (square ? 1 : spec.window[1].size) * spec.input.channels),
+            (square ? 1 : spec.window[1].size) * spec.input.channels, true, spec.sharers()),
       plain_(gemm_.with_segments(square ? 9 : rows_)) {
   const Image& result = spec.result;
   const int64_t bands = result.batch * ceil_div(result.height, tile);
@@ -97,11 +100,11 @@ std::optional<WinogradPacking> WinogradPacking::choose(const Kernels& kernels, c
   if (down.size <= down.stride || down.dilation != 1 || (across.dilation != 1 && across.size > 1)) return {};
   const int64_t pixels = std::max(spec.result.rows() * spec.result.width, kLeastPixels);
   const GemmPacking direct = packing_for(kernels, plain, spec);
-  double least = with_fetching(kernels, direct.cost(pixels), direct.bytes()) / kLeastGain;
+  double least = with_fetching(kernels, spec, direct.cost(pixels), direct.bytes(), direct.panels()) / kLeastGain;
   std::optional<WinogradPacking> best;
   const auto weigh = [&](bool square, int64_t tile) {
     const WinogradPacking packing(kernels, spec, square, tile);
-    const double cost = with_fetching(kernels, packing.cost(), packing.bytes());
+    const double cost = with_fetching(kernels, spec, packing.cost(), packing.bytes(), packing.panels());
     if (cost < std::exchange(least, std::min(cost, least))) best = packing;
   };
   const bool floats = !sums_integers(plain);

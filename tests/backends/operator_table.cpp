@@ -201,6 +201,17 @@ Value batched_matmul(Sketch& s, DType dtype) {
   return ops::swap_axes(finish(s, ops::matmul(a, b), dtype, k), 1, 2);
 }
 
+/// Tiny matrices, or a row or two times a wide one. Either side may be one for the whole batch.
+Value few_rows(Sketch& s, DType dtype) {
+  const bool wide = s.chance();
+  const int64_t batch = s.between(1, wide ? 2 : 40);
+  const int64_t k = s.between(1, wide ? 40 : 15);
+  const Value a = s.input({s.between(1, wide ? 2 : 5), s.chance(70) ? batch : 1, k}, s.element(dtype));
+  const Value b =
+      s.input({s.chance(70) ? batch : 1, k, wide ? s.one_of({64, 77, 1024, 1100}) : s.between(1, 9)}, s.element(dtype));
+  return ops::matmul(ops::swap_axes(a, 0, 1), b);
+}
+
 Value raw_sums(Sketch& s, DType dtype) {
   const Value x = any_input(s, dtype, 2);
   return ops::matmul(x, s.constant({x.dim(-1), awkward(s)}, s.element(DType::u8)), {.raw_sums = true});
@@ -220,8 +231,9 @@ Value rescaled_sums(Sketch& s, DType dtype) {
 
 /// Floats times int8 weights. Each pixel is whole steps of a power of two, so that quantizing it loses nothing.
 Value dynamic_range(Sketch& s, DType dtype) {
-  const int64_t depth = s.one_of({33, 64, 100, 130});
-  const Shape shape{s.between(1, 2), s.one_of({1, 3, 9}), s.one_of({1, 2, 19}), depth};
+  const bool nibbles = s.chance(20);
+  const int64_t depth = nibbles ? s.one_of({509, 512}) : s.one_of({33, 64, 100, 130});
+  const Shape shape{s.between(1, 2), nibbles ? 1 : s.one_of({1, 3, 9}), nibbles ? 1 : s.one_of({1, 2, 19}), depth};
   const Tensor data = s.steps(shape, dtype, -127, 127);
   for (int64_t pixel = 0; pixel < shape.elements() / depth; ++pixel) {
     const std::span<float> values = data.values<float>().subspan(pixel * depth, depth);
@@ -229,7 +241,7 @@ Value dynamic_range(Sketch& s, DType dtype) {
     const double unit = s.chance(10) ? 0 : std::exp2(s.between(-9, -5));
     for (float& value : values) value *= static_cast<float>(unit);
   }
-  const int64_t n = s.one_of({32, 49, 100});
+  const int64_t n = nibbles ? s.one_of({160, 211}) : s.one_of({32, 49, 100});
   const int axis = s.one_of({0, 0, 1});
   Quantization q{{0.01F}, {0}, axis};
   for (const bool varies = s.chance(); varies && std::ssize(q.scales) < n;)
@@ -237,10 +249,12 @@ Value dynamic_range(Sketch& s, DType dtype) {
   const Element element(DType::i8, q);
   const Value x = s.input(data, dtype);
   const Value bias = s.chance(80) ? s.constant({n}) : Value();
-  const Value y = axis == 0 && s.chance()
-                      ? ops::conv(x, s.constant({n, 1, 1, depth}, element), bias, {Window{}, Window{}})
-                      : ops::matmul(x, s.constant(axis == 0 ? Shape{n, depth} : Shape{depth, n}, element),
-                                    {.transpose_b = axis == 0, .bias = bias});
+  const auto weights = [&](const Shape& size) {
+    return nibbles ? s.constant(s.steps(size, DType::i8, -8, 7), element) : s.constant(size, element);
+  };
+  const Value y = axis == 0 && s.chance() ? ops::conv(x, weights({n, 1, 1, depth}), bias, {Window{}, Window{}})
+                                          : ops::matmul(x, weights(axis == 0 ? Shape{n, depth} : Shape{depth, n}),
+                                                        {.transpose_b = axis == 0, .bias = bias});
   return finish(s, y, dtype, depth);
 }
 
@@ -438,9 +452,10 @@ const std::vector<Case>& operator_cases() {
       {"transposed_conv", transposed_conv, kAll, 1},
       {"linear", linear},
       {"batched_matmul", batched_matmul},
+      {"few_rows", few_rows, {DType::f32}, 0, 0, 16, 1e-5, {"unpacked gemm"}},
       {"raw_sums", raw_sums, {DType::i8, DType::u8}},
       {"rescaled_sums", rescaled_sums, {DType::i8, DType::u8}},
-      {"dynamic_range", dynamic_range, {DType::f32}, 0, 0, 16, 1e-5, {"dynamic gemm"}},
+      {"dynamic_range", dynamic_range, {DType::f32}, 0, 0, 24, 1e-5, {"dynamic gemm"}},
       {"narrow_weights", narrow_weights, {DType::f32}, 0, 0, 20, 1e-5, {"gemm f32 by int4", "gemm f32 by int8"}},
       {"wide_sums", wide_sums, {DType::i8, DType::u8, DType::i16}, 0, 0, 24},
       {"pool", pool},

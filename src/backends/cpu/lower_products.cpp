@@ -7,6 +7,7 @@
 #include "base/strided.hpp"
 #include "ir/nodes.hpp"
 #include "ir/quantized.hpp"
+#include "kernels/unpacked.hpp"
 #include "kernels/winograd.hpp"
 
 namespace dunnock::cpu {
@@ -118,6 +119,8 @@ class Product {
     const kernels::ConvSpec spec = make_spec(depthwise);
     if (depthwise) return lower_depthwise(spec);
     if (mixed_ == Mixed::narrow) return lower_narrow(spec);
+    if (mixed_ == Mixed::dynamic) return lower_dynamic(spec);
+    if (suits_unpacked(spec)) return lower_unpacked(spec);
     if (lowering_.precision == Precision::fp16 && arithmetic_ == Arithmetic::floats &&
         kernels::gains_from_halves(lowering_.kernels, one_group(spec)))
       arithmetic_ = Arithmetic::halves;
@@ -137,6 +140,7 @@ class Product {
     kernels::ConvSpec spec{image(node_.inputs[0]), image(lowering_.result())};
     spec.residual = epilogue_.residual == ir::kNone ? spec.result : image(epilogue_.residual);
     spec.stage = epilogue_.stage;
+    spec.threads = lowering_.team.size();
     spec.has_offsets = epilogue_.offsets != ir::kNone;
     spec.has_scales = epilogue_.scales != ir::kNone;
     spec.has_shifts = epilogue_.shifts != ir::kNone;
@@ -145,8 +149,10 @@ class Product {
       spec.weight_zero_point = kernels::byte_zero_point(weights_.dtype(), zero_points_);
     if (is_byte(spec.stage.dtype) && epilogue_.residual == ir::kNone) {
       const std::vector<float>& scales = weights_.element.quantization()->scales;
-      spec.stage.plain_bytes = multiplier(std::max_element(scales.begin(), scales.end()) - scales.begin()) <
-                               (spec.stage.split_bias ? 0.25 : 1);
+      // A sum with its bias is within int32, unless the bias is kept apart.
+      const double beyond = spec.stage.split_bias ? most_sum(graph_, node_) * 0x1p-31 : 0;
+      constexpr double kMargin = 0.99;
+      spec.stage.plain_bytes = multiplier(std::ranges::max_element(scales) - scales.begin()) * (1 + beyond) < kMargin;
     }
     if (conv_ == nullptr) return spec;
     spec.window = conv_->window;
@@ -192,8 +198,22 @@ class Product {
     return {nullptr, weights_.dtype(), strides[2 * strides.size() - 3 - k_axis], strides[k_axis], nullptr};
   }
 
-  /// The packed weights, unless an earlier plan has them. `prepare(weights, channel data)` gives the function that
-  /// packs one part of them.
+  /// The work of packing `count` matrices in panels, if each has the channels of `panels`.
+  PackingWork in_panels(const kernels::GemmPacking& panels, int64_t count, int64_t bytes, size_t scratch_bytes) const {
+    PackingWork work{bytes, count * panels.panels(), scratch_bytes};
+    const int64_t stride = weight_strides().channel_stride;
+    if (std::cmp_equal(stride * channels_, weights_.bytes())) {  // each channel is a run
+      work.source_of = [&panels, stride, each = channels_ / count](int64_t part) {
+        const auto [first, end] = panels.channels_of(part % panels.panels());
+        const int64_t before = part / panels.panels() * each;
+        return kernels::Range{(before + first) * stride, (before + end) * stride};
+      };
+    }
+    return work;
+  }
+
+  /// The packed weights, unless an earlier plan has them. `prepare(channel data)` gives the function that packs one
+  /// part of them.
   template <class Packing, class Prepare>
   Binding pack_constants(const Packing& packing, const PackingWork& work, Prepare prepare) {
     const kernels::Weights strides = weight_strides();
@@ -207,12 +227,16 @@ class Product {
       digester.add(value == ir::kNone ? Digest{} : Digest::of(graph_.constant(value)->digest(), graph_.type(value)));
     }
     return lowering_.add_constant(lowering_.weights.get(digester.finish(), [&] {
-      const Tensor weights = graph_.load(node_.inputs[1]);
       const Tensor bias = has_packed_bias() ? graph_.load(node_.inputs[2]) : Tensor();
-      kernels::Weights source = strides;
-      source.data = static_cast<const std::byte*>(weights.data());
-      source.bias = static_cast<const std::byte*>(bias.data());
-      return backend::WeightStore::hold(pack_in_parts(work, lowering_.team, prepare(source, channel_data())));
+      const auto pack = prepare(channel_data());
+      const auto pack_part = [&](const std::byte* weights, int64_t part, std::byte* to, std::byte* scratch) {
+        kernels::Weights source = strides;
+        source.data = weights;
+        source.bias = static_cast<const std::byte*>(bias.data());
+        pack(source, part, to, scratch);
+      };
+      return backend::WeightStore::hold(
+          pack_in_parts(*graph_.constant(node_.inputs[1]), work, lowering_.team, pack_part));
     }));
   }
 
@@ -225,45 +249,88 @@ class Product {
     return values;
   }
 
-  void add_step(std::unique_ptr<kernels::Operator> op, Binding packed) {
+  std::unique_ptr<kernels::Operator> with_precision_noted(std::unique_ptr<kernels::Operator> op) const {
     if (lowering_.precision == Precision::fp16 && arithmetic_ == Arithmetic::floats &&
         !lowering_.kernels.has(Arithmetic::halves))
       op->name += " (this CPU has no fp16)";
+    return op;
+  }
+
+  void add_step(std::unique_ptr<kernels::Operator> op, Binding packed) {
     std::vector<Binding> operands{lowering_.bind(lowering_.result()), lowering_.bind(node_.inputs[0]), packed};
     for (const ValueId value : epilogue_operands()) operands.push_back(lowering_.bind(value));
-    lowering_.add_step(std::move(op), std::move(operands));
+    lowering_.add_step(with_precision_noted(std::move(op)), std::move(operands));
   }
 
   void lower_depthwise(const kernels::ConvSpec& spec) {
     const kernels::DepthwisePacking packing(lowering_.kernels, arithmetic_, channels_, spec.window,
                                             spec.weight_zero_point != 0);
-    const auto prepare = [&](kernels::Weights weights, kernels::ChannelData data) {
-      return
-          [&, weights, data = std::move(data)](int64_t, std::byte* to, std::byte*) { packing.pack(weights, data, to); };
+    const auto prepare = [&](kernels::ChannelData data) {
+      return [&, data = std::move(data)](const kernels::Weights& weights, int64_t, std::byte* to, std::byte*) {
+        packing.pack(weights, data, to);
+      };
     };
     add_step(kernels::make_depthwise(lowering_.kernels, packing, spec),
              pack_constants(packing, {packing.bytes()}, prepare));
   }
 
-  void lower_winograd(const kernels::WinogradPacking& packing, const kernels::ConvSpec& spec) {
-    const auto prepare = [&](kernels::Weights weights, kernels::ChannelData data) {
-      return std::bind_front(&kernels::WinogradPacking::pack, &packing, weights, std::move(data));
+  /// For a packing that takes its panels from the weights and the channel data alone.
+  template <class Packing>
+  Binding pack_panels(const Packing& packing, const kernels::GemmPacking& panels) {
+    const auto prepare = [&](kernels::ChannelData data) {
+      return [&, data = std::move(data)](const kernels::Weights& weights, int64_t panel, std::byte* to,
+                                         std::byte* scratch) { packing.pack(weights, data, panel, to, scratch); };
     };
-    add_step(kernels::make_winograd(lowering_.kernels, packing, spec),
-             pack_constants(packing, {packing.bytes(), packing.panels(), packing.scratch_bytes()}, prepare));
+    return pack_constants(packing, in_panels(panels, 1, packing.bytes(), packing.scratch_bytes()), prepare);
+  }
+
+  void lower_winograd(const kernels::WinogradPacking& packing, const kernels::ConvSpec& spec) {
+    add_step(kernels::make_winograd(lowering_.kernels, packing, spec), pack_panels(packing, packing.gemm()));
+  }
+
+  void lower_dynamic(const kernels::ConvSpec& spec) {
+    using kernels::NibblePacking;
+    const kernels::GemmPacking packing = kernels::packing_for(lowering_.kernels, arithmetic_, spec);
+    if (NibblePacking::suits(lowering_.kernels, packing, spec) &&
+        NibblePacking::holds(stored_range(lowering_, node_.inputs[1]))) {
+      const NibblePacking nibbles(packing);
+      return add_step(kernels::make_dynamic(lowering_.kernels, nibbles, spec), pack_panels(nibbles, packing));
+    }
+    add_step(kernels::make_dynamic(lowering_.kernels, packing, spec), pack_dense(packing));
+  }
+
+  bool suits_unpacked(const kernels::ConvSpec& spec) const {
+    const bool bare = conv_ == nullptr && node_.inputs.size() == 2 && lowering_.cluster().nodes.size() == 1;
+    return bare && !constant_ && arithmetic_ == Arithmetic::floats && spec.input.width == 1 &&
+           weight_strides().channel_stride == kernels::kLaneBytes &&
+           kernels::is_quicker_unpacked(lowering_.kernels, spec.input.rows(), spec.input.channels, channels_);
+  }
+
+  void lower_unpacked(const kernels::ConvSpec& spec) {
+    kernels::UnpackedSpec unpacked{spec.input.rows(),
+                                   spec.input.channels,
+                                   channels_,
+                                   {spec.result.row_stride, spec.input.row_stride, weight_strides().k_stride}};
+    const std::array values{lowering_.result(), node_.inputs[0], node_.inputs[1]};
+    const Shape batch = graph_.type(node_.output).shape.sub(0, weights_.shape.size() - 2);
+    for (int64_t i = 0; i < batch.elements(); ++i) {
+      for (const ValueId value : values) unpacked.offsets.push_back(offset_of_repeat(value, i, batch));
+    }
+    lowering_.add_step(with_precision_noted(kernels::make_unpacked(lowering_.kernels, std::move(unpacked))),
+                       {lowering_.bind(values[0]), lowering_.bind(values[1]), lowering_.bind(values[2])});
   }
 
   void lower_narrow(const kernels::ConvSpec& spec) {
     const kernels::BlockScales scales = block_scales(graph_, node_);
     const kernels::NarrowPacking packing(lowering_.kernels, channels_, spec.input.channels, scales.block,
                                          stored_range(lowering_, node_.inputs[1]));
-    const auto prepare = [&](kernels::Weights weights, kernels::ChannelData data) {
-      return [&, weights, data = std::move(data)](int64_t panel, std::byte* to, std::byte*) {
+    const auto prepare = [&](kernels::ChannelData data) {
+      return [&, data = std::move(data)](const kernels::Weights& weights, int64_t panel, std::byte* to, std::byte*) {
         packing.pack(weights, data, scales, panel, to);
       };
     };
     add_step(kernels::make_narrow(lowering_.kernels, packing, spec),
-             pack_constants(packing, {packing.bytes(), packing.panels()}, prepare));
+             pack_constants(packing, in_panels(packing.floats(), 1, packing.bytes(), 0), prepare));
   }
 
   /// How far `value` is moved for one group of a convolution, or for one matrix of a batch of this shape.
@@ -287,12 +354,13 @@ class Product {
       return kernels::Packer(packing, weight_strides(), std::move(data), matrices, has_packed_bias());
     };
     if (constant_) {
-      const auto prepare = [&](kernels::Weights weights, kernels::ChannelData data) {
-        return [weights, each = packer(std::move(data))](int64_t part, std::byte* to, std::byte* scratch) {
+      const auto prepare = [&](kernels::ChannelData data) {
+        return [each = packer(std::move(data))](const kernels::Weights& weights, int64_t part, std::byte* to,
+                                                std::byte* scratch) {
           each.pack(weights.data, weights.bias, {part, part + 1}, to, scratch);
         };
       };
-      return pack_constants(packing, {count * packing.bytes(), count * packing.panels(), packing.scratch_bytes()},
+      return pack_constants(packing, in_panels(packing, count, count * packing.bytes(), packing.scratch_bytes()),
                             prepare);
     }
     std::vector<Binding> operands{lowering_.add_temporary(count * packing.bytes())};
@@ -310,8 +378,6 @@ class Product {
 
   void lower_dense(const kernels::ConvSpec& spec) {
     const kernels::GemmPacking packing = kernels::packing_for(lowering_.kernels, arithmetic_, spec);
-    if (mixed_ == Mixed::dynamic)
-      return add_step(kernels::make_dynamic(lowering_.kernels, packing, spec), pack_dense(packing));
     const Shape& result = graph_.type(node_.output).shape;
     const Shape batch = conv_ ? Shape{groups_} : result.sub(0, weights_.shape.size() - 2);
     const Shape matrices = conv_ ? batch : weights_.shape.sub(0, batch.size());

@@ -19,7 +19,6 @@ constexpr double kLimit = 2147483647;
 Fit prove(const Graph& graph, const Node& node) {
   const ir::Type& weights = graph.type(node.inputs[1]);
   const auto data_reach = static_cast<double>(reach_of(graph.type(node.inputs[0]).element));
-  const auto weight_reach = static_cast<double>(reach_of(weights.element));
   const std::vector<int32_t>& zero_points = weights.element.quantization()->zero_points;
   // The kernels hold weights, less their zero point, in 16 bits.
   if (!is_byte(weights.dtype()) && std::ranges::any_of(zero_points, [](int32_t zero) { return zero != 0; }))
@@ -33,13 +32,12 @@ Fit prove(const Graph& graph, const Node& node) {
     const Tensor numbers = ir::convert(stored, stored.dtype(), DType::f64);
     for (const double number : numbers.values<double>()) bias = std::max(bias, std::abs(number));
   }
-  const auto judge = [&](double weight_total) {
-    const double sums = weight_total * data_reach;
+  const auto judge = [&](double sums) {
     const bool splits =
         sums + kernels::kBiasQuantum <= kLimit && bias <= kLimit + 1 && graph.type(node.output).element.real();
     return sums + bias <= kLimit ? Fit::whole : splits ? Fit::without_bias : Fit::never;
   };
-  const Fit worst = judge(static_cast<double>(depth) * weight_reach);
+  const Fit worst = judge(most_sum(graph, node));
   if (worst != Fit::never || !graph.constant(node.inputs[1])) return worst;
 
   Quantization unit = *weights.element.quantization();
@@ -50,7 +48,7 @@ Fit prove(const Graph& graph, const Node& node) {
   std::vector<double> totals(values.size() / depth);
   for (int64_t i = 0; i < std::ssize(values); ++i)
     totals[k_major ? i / (depth * channels) * channels + i % channels : i / depth] += std::abs(values[i]);
-  return judge(*std::max_element(totals.begin(), totals.end()));
+  return judge(std::ranges::max(totals) * data_reach);
 }
 
 }  // namespace
@@ -64,6 +62,11 @@ int64_t reach_of(const Element& element) {
 int64_t depth_of(const Graph& graph, const Node& node) {
   return std::holds_alternative<ir::MatMul>(node.op) ? graph.type(node.inputs[0]).shape.back()
                                                      : graph.type(node.inputs[1]).shape.sub(1).elements();
+}
+
+double most_sum(const Graph& graph, const Node& node) {
+  const auto reach = [&](size_t i) { return static_cast<double>(reach_of(graph.type(node.inputs[i]).element)); };
+  return static_cast<double>(depth_of(graph, node)) * reach(0) * reach(1);
 }
 
 Fit OverflowCheck::check(const Graph& graph, const Node& node) {

@@ -16,6 +16,9 @@ int64_t reach_of(const ir::Element& element);
 /// How many terms each of a product's sums has.
 int64_t depth_of(const ir::Graph& graph, const ir::Node& node);
 
+/// The most that one of them can be, without its bias, whatever the weights are.
+double most_sum(const ir::Graph& graph, const ir::Node& node);
+
 /// It remembers its answers, so that a new plan does not read the weights again.
 class OverflowCheck {
  public:

@@ -4,7 +4,7 @@
 #include <functional>
 
 #include "backends/cpu/team.hpp"
-#include "dunnock/tensor.hpp"
+#include "ir/constant.hpp"
 
 namespace dunnock::cpu {
 
@@ -13,10 +13,14 @@ struct PackingWork {
   int64_t bytes;
   int64_t parts = 1;
   size_t scratch_bytes = 0;
+  /// The bytes of the weights that a part needs, if those are one run. No part needs more than the first.
+  std::function<kernels::Range(int64_t part)> source_of;
 };
 
-/// `pack(part, packed, scratch)` is given the start of the whole. It must not throw if there is more than one part.
-Tensor pack_in_parts(const PackingWork& work, const Team& team,
-                     const std::function<void(int64_t, std::byte*, std::byte*)>& pack);
+/// `pack(weights, part, packed, scratch)` is given the start of all the weights, and of the whole result. Only what the
+/// part needs of the weights may be there.
+using PackPart = std::function<void(const std::byte*, int64_t, std::byte*, std::byte*)>;
+
+Tensor pack_in_parts(const ir::Constant& weights, const PackingWork& work, const Team& team, const PackPart& pack);
 
 }  // namespace dunnock::cpu

@@ -1,8 +1,6 @@
 #include "backends/cpu/program.hpp"
 
 #include <algorithm>
-#include <atomic>
-#include <exception>
 
 #include "backend/arena.hpp"
 #include "backends/cpu/schedule.hpp"
@@ -109,13 +107,10 @@ class Program final : public backend::Program {
     std::span<const int> phases() const override { return program_.phases_; }
 
     void run(size_t phase, int task) const noexcept override {
-      try {
-        // A step's time is that of the first task's share of it.
-        if (!failed_.load(std::memory_order_relaxed))
-          follow(program_.tasks_[program_.first_tasks_[phase] + task], task == 0 ? context_.seconds : nullptr);
-      } catch (...) {
-        if (!failed_.exchange(true)) error_ = std::current_exception();
-      }
+      // A step's time is that of the first task's share of it.
+      error_.guard([&] {
+        follow(program_.tasks_[program_.first_tasks_[phase] + task], task == 0 ? context_.seconds : nullptr);
+      });
     }
 
     void follow(const Task& task, double* seconds) const {
@@ -123,7 +118,7 @@ class Program final : public backend::Program {
       for (const Call& call : task) {
         if (call.polls) {
           poll();
-          if (failed_.load(std::memory_order_relaxed)) return;
+          if (error_.happened()) return;
         }
         const Stopwatch stopwatch(seconds ? seconds + call.step : nullptr);
         const size_t count = call.op->access.size();
@@ -132,9 +127,7 @@ class Program final : public backend::Program {
       }
     }
 
-    void rethrow() const {
-      if (error_) std::rethrow_exception(error_);
-    }
+    void rethrow() const { error_.rethrow(); }
 
    private:
     kernels::Operand resolve(const Address& address) const {
@@ -151,8 +144,7 @@ class Program final : public backend::Program {
     void* const* inputs_;
     void* const* outputs_;
     const backend::RunContext& context_;
-    mutable std::atomic<bool> failed_{false};
-    mutable std::exception_ptr error_;
+    mutable FirstError error_;
   };
 
   int32_t add_block(size_t bytes, int time) {

@@ -24,6 +24,11 @@ constexpr size_t kLongestGroup = 12;
 /// How much of the second-level cache a working set can count on.
 constexpr double kNearShare = 0.6;
 
+double time_for(const kernels::Operator& op, double rows) {
+  return op.nanoseconds * static_cast<double>(round_up<int64_t>(std::llround(rows), op.tile_rows)) /
+         static_cast<double>(round_up(op.rows, op.tile_rows));
+}
+
 struct Choice {
   Group group;
   double cost = std::numeric_limits<double>::infinity();
@@ -37,6 +42,7 @@ class Scheduler {
         team_(team),
         threads_(threads),
         near_bytes_(kNearShare * static_cast<double>(caches.second)),
+        per_weight_byte_(kPerFarByte * kernels::crowding(threads)),
         needed_(usage.size()) {}
 
   /// The best way to run the first n steps ends in `best[n].group`.
@@ -95,8 +101,8 @@ class Scheduler {
       const int room = (strips == 1 ? threads_ : std::min(threads_, team_.quick())) / strips;
       for (const int shares : {1, static_cast<int>(std::clamp<int64_t>(room, 1, alone.parts))}) {
         const double share = team_.longest(alone.parts, shares);
-        const double work = alone.nanoseconds * team_.longest(alone.rows, strips) +
-                            static_cast<double>(alone.weight_bytes) * kPerFarByte;
+        const double work = time_for(alone, team_.longest(alone.rows, strips) * static_cast<double>(alone.rows)) +
+                            static_cast<double>(alone.weight_bytes) * per_weight_byte_;
         offer({step, step, strips, shares}, kCall + work * share + sharing_cost(step, strips));
       }
     }
@@ -135,8 +141,7 @@ class Scheduler {
       const auto count = static_cast<double>(rows.size());
       const auto band = static_cast<double>(band_rows(*current.op));
       const auto own_weights = static_cast<double>(current.op->weight_bytes);
-      work += current.op->nanoseconds * slowness * count / static_cast<double>(current.op->rows) +
-              own_weights * kPerFarByte + kCall;
+      work += time_for(*current.op, count) * slowness + own_weights * per_weight_byte_ + kCall;
       weights += own_weights;
       refetched += (std::ceil(count / band) - 1) * (own_weights + kCall / kPerNearByte / 4);
       if (step == last) continue;
@@ -159,7 +164,7 @@ class Scheduler {
   const std::vector<Usage>& usage_;
   const Team& team_;
   int threads_;
-  double near_bytes_;
+  double near_bytes_, per_weight_byte_;
   std::vector<Choice> best_;
   std::vector<Range> needed_;  // by storage
 };

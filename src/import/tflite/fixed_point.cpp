@@ -67,12 +67,17 @@ Value bit_width(Value x) {
 /// Sigmoid and tanh with every intermediate in 16 bits. They are several steps from the truth.
 class Squasher {
  public:
-  explicit Squasher(int integer_bits) : fraction_bits_(15 - integer_bits) {
-    for (int power = -2; power < integer_bits; ++power) {
-      decays_.push_back(fixed(portable::exp(-std::ldexp(1, power)), 15));
+  explicit Squasher(int integer_bits) {
+    // exp(-x): a series for the last quarter or part of one, and a factor for each bit of the whole quarters.
+    const int quarter = kOne >> (integer_bits + 2);
+    values_[0] = kOne - 1;
+    for (int x = 1; x <= quarter; ++x) values_[x] = static_cast<int16_t>(short_decay(x << integer_bits));
+    for (int done = quarter, power = -2; done < kOne; done *= 2, ++power) {
+      const int factor = fixed(portable::exp(-std::ldexp(1, power)), 15);
+      for (int x = 1; x <= done; ++x) values_[done + x] = static_cast<int16_t>(times(values_[x], factor));
     }
     for (int x = 0, last = 0; x <= kOne; ++x) {
-      const int half_denominator = (decay(x) + kOne) / 2;
+      const int half_denominator = (values_[x] + kOne) / 2;
       values_[x] = static_cast<int16_t>(half_denominator == last ? values_[x - 1] : inverse(half_denominator));
       last = half_denominator;
     }
@@ -94,23 +99,15 @@ class Squasher {
     return guess;
   }
 
-  /// exp(-x): a series about -1/8 for the last quarter or part of one, and a factor for each bit of the whole quarters.
-  int decay(int x) const {
-    if (x == 0) return kOne - 1;
-    const int quarters = (x - 1) >> (fraction_bits_ - 2);
-    const int t = kOne / 8 - ((x << (15 - fraction_bits_)) - quarters * (kOne / 4));
+  /// exp(-x) for x up to a quarter, as a series about 1/8.
+  int short_decay(int x) const {
+    const int t = kOne / 8 - x;
     const int square = times(t, t);
     const int tail = halved(times(halved(times(square, square), 2) + times(square, t), kOne / 3 + 1) + square, 1);
-    int result = std::min(centre_ + times(centre_, t + tail), kOne - 1);
-    for (size_t bit = 0; bit < decays_.size(); ++bit) {
-      if ((quarters >> bit & 1) != 0) result = times(result, decays_[bit]);
-    }
-    return result;
+    return std::min(centre_ + times(centre_, t + tail), kOne - 1);
   }
 
-  int fraction_bits_;
   int centre_ = fixed(portable::exp(-0.125), 15);
-  std::vector<int> decays_;
   std::vector<int16_t> values_ = std::vector<int16_t>(kOne + 1);
 };
 

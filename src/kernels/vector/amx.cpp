@@ -39,11 +39,67 @@ struct PixelRun {
   int64_t first, end;    ///< The rows of the tile from that one on.
 };
 
+/// The tiles leave little time for anything else, so the commonest output stages get a loop of their own: bytes, from
+/// one or two pairs of whole vectors.
+template <int kVectors, bool kAdds>
+void stream_bytes(const GemmCall& call, I* sums, int64_t pixel, int64_t pixels) {
+  constexpr int64_t kAhead = 2 * kTilePixels;
+  const OutputStage& stage = *call.stage;
+  const Target to =
+      target_of(stage, call, call.panel, kVectors * kVectorBytes, pixel, call.first_channel, call.channels);
+  const Requantizer requantizer(stage);
+  const Rounding rounding = kAdds ? stage.sum_rounding : stage.rounding;
+  const auto stored = [&](float steps) { return static_cast<Byte>(static_cast<int32_t>(steps) + rounding.zero_point); };
+  const Byte lo = stored(rounding.lo);
+  const Byte hi = stored(rounding.hi);
+  const int64_t stride = stage.stride;
+  const int64_t residual_stride = stage.residual_stride;
+  F factors[kVectors];
+  for_tile<1, kVectors>([&](int, int v) DUNNOCK_LAMBDA { factors[v] = to.factors(v); });
+  for (int64_t row = 0; row < pixels; ++row, sums += kPanelVectors) {
+    I steps[kVectors];
+    for_tile<1, kVectors>([&](int, int v) DUNNOCK_LAMBDA {
+      const F scaled = as_floats(sums[v]) * factors[v];
+      if constexpr (kAdds) {
+        steps[v] =
+            requantizer.plus(requantizer.steps(scaled), load<Byte>(to.residual + row * residual_stride + v * kLanes));
+      } else {
+        steps[v] = round_to_int(scaled);
+      }
+    });
+    if (kAdds) __builtin_prefetch(to.residual + (row + kAhead) * residual_stride);
+    __builtin_prefetch(to.result + (row + kAhead) * stride);
+    I bytes = narrow(steps[0], steps[1], steps[kVectors - 2], steps[kVectors - 1], rounding.zero_point);
+    if (!kAdds) bytes = bound_bytes(bytes, lo, hi);
+    kVectors == 4 ? store<int32_t>(bytes, to.result + row * stride) : store_half<0>(bytes, to.result + row * stride);
+  }
+}
+
+inline void store_any(const GemmCall& call, I* sums, int64_t pixel, int64_t pixels) {
+  const int64_t used = (call.channels + kLanes - 1) / kLanes;
+  store_product(
+      call, sums, pixels,
+      target_of(*call.stage, call, call.panel, used * kVectorBytes, pixel, call.first_channel, call.channels));
+}
+
+using StoreSums = void (*)(const GemmCall& call, I* sums, int64_t pixel, int64_t pixels);
+
+inline StoreSums store_for(const GemmCall& call) {
+  const OutputStage& stage = *call.stage;
+  const bool adds = stage.residual_channels > 0;
+  if (size_of_result(stage) > 1 || !(stage.plain_bytes || adds) || stage.split_bias || call.pixel_terms != nullptr ||
+      call.channels % (2 * kLanes) != 0)
+    return store_any;
+  if (call.channels == 2 * kLanes) return adds ? stream_bytes<2, true> : stream_bytes<2, false>;
+  return adds ? stream_bytes<4, true> : stream_bytes<4, false>;
+}
+
 /// The sums of one or two runs. They are stored a few at a time, while the tiles multiply the next.
 class Sums {
  public:
   /// Lines are `pitch` pixels apart in the runs, and the first `width` of them count.
-  DUNNOCK_INLINE Sums(const GemmCall& call, int64_t width, int64_t pitch) : call_(call), width_(width), pitch_(pitch) {}
+  DUNNOCK_INLINE Sums(const GemmCall& call, int64_t width, int64_t pitch)
+      : call_(call), store_(store_for(call)), width_(width), pitch_(pitch) {}
 
   /// Stores up to this many pixels.
   DUNNOCK_INLINE void store(int64_t pixels) {
@@ -52,7 +108,7 @@ class Sums {
       const bool wanted = run.column < width_;
       const int64_t some =
           least(run.end - run.first, wanted ? least(width_ - run.column, pixels) : pitch_ - run.column);
-      if (wanted) store_some(vectors[stored] + run.first * kPanelVectors, run.line * width_ + run.column, some);
+      if (wanted) store_(call_, vectors[stored] + run.first * kPanelVectors, run.line * width_ + run.column, some);
       pixels -= wanted ? some : 0;
       run.first += some;
       run.column += some;
@@ -66,14 +122,8 @@ class Sums {
   int count = 0, stored = 0;
 
  private:
-  DUNNOCK_INLINE void store_some(I* sums, int64_t pixel, int64_t pixels) const {
-    const int64_t used = (call_.channels + kLanes - 1) / kLanes;
-    store_product(
-        call_, sums, pixels,
-        target_of(*call_.stage, call_, call_.panel, used * kVectorBytes, pixel, call_.first_channel, call_.channels));
-  }
-
   const GemmCall& call_;
+  StoreSums store_;
   int64_t width_, pitch_;
 };
 

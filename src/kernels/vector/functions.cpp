@@ -151,7 +151,7 @@ void apply_to_floats(const MapStep& step, const Arrays<float>& arrays) {
     DUNNOCK_CASE(abs, (F u), hn::Abs(u));
     DUNNOCK_CASE(neg, (F u), hn::Neg(u));
     DUNNOCK_CASE(sqrt, (F u), square_root(u));
-    DUNNOCK_CASE(rsqrt, (F u), splat(1.0F) / square_root(u));
+    DUNNOCK_CASE(rsqrt, (F u), inverse_root(u));
     DUNNOCK_CASE(exp, (F u), exp(u));
     DUNNOCK_CASE(log, (F u), log(u));
     DUNNOCK_CASE(sin, (F u), sin(u));

@@ -280,6 +280,36 @@ inline void sum_pixels(const GemmCall& call, int64_t bytes, int32_t factor, int3
     store<int32_t>(sum_each(sums) * splat(factor), terms + first, count);
   });
 }
+
+/// Either half of a byte, in the place of the high one, is sixteen times its weight.
+inline void nibble_product(const GemmCall& call) {
+  with_width<kPanelVectors, kLanes>(call.channels, [&]<int kVectors>() DUNNOCK_LAMBDA {
+    using D = Dot<Arithmetic::bytes>;
+    constexpr int64_t kStep = kVectors * kVectorBytes;
+    constexpr int64_t kAhead = 2048;
+    const I high = splat(static_cast<int32_t>(0xF0F0F0F0U));
+    for (int64_t pixel = 0; pixel < call.pixels; ++pixel) {
+      const std::byte* const data = call.data + pixel * call.pixel_step;
+      const std::byte* weights = call.panel + kHeadArrays * kStep;
+      I sums[2][kVectors];
+      for_tile<2, kVectors>([&](int half, int v) DUNNOCK_LAMBDA { sums[half][v] = splat(0); });
+      for (int64_t k = 0; k < call.segment_bytes; k += 2 * kLaneBytes, weights += kStep) {
+        for (int64_t line = 0; line < kStep; line += kCacheLine) __builtin_prefetch(weights + kAhead + line);
+        for_tile<2, kVectors>([&](int half, int v) DUNNOCK_LAMBDA {
+          const I both = load<int32_t>(weights + v * kVectorBytes);
+          sums[half][v] = D::add(sums[half][v], D::broadcast<1>(data + k + half * kLaneBytes),
+                                 (half == 0 ? both : hn::ShiftLeft<4>(both)) & high);
+        });
+      }
+      I totals[kPanelVectors];
+      for_tile<1, kVectors>([&](int, int v) DUNNOCK_LAMBDA {
+        totals[v] = hn::ShiftRight<4>(sums[0][v] + sums[1][v]) + load<int32_t>(call.panel + v * kVectorBytes);
+      });
+      store_pixels(totals, 1,
+                   target_of(*call.stage, call, call.panel, kStep, pixel, call.first_channel, call.channels));
+    }
+  });
+}
 #endif
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include "kernels/vector/gemm.hpp"
 #ifndef DUNNOCK_DOT_BYTES
 #include "kernels/vector/mixed.hpp"
+#include "kernels/vector/unpacked.hpp"
 #include "kernels/vector/winograd.hpp"
 #endif
 
@@ -20,11 +21,13 @@ void add_products(Kernels& table) {
   table.products[static_cast<int>(Arithmetic::bytes)] = {gemm<Arithmetic::bytes>, depthwise<Arithmetic::bytes>,
                                                          interleave_quads};
   table.sum_pixels = sum_pixels;
+  table.nibble_product = nibble_product;
 #else
   table.products[static_cast<int>(Arithmetic::floats)] = {gemm<Arithmetic::floats>, depthwise<Arithmetic::floats>,
                                                           interleave_one};
   add_winograd(table);
   add_mixed(table);
+  table.unpacked_product = unpacked_product;
   table.lanes = kLanes;
   table.panel_vectors = kPanelVectors;
   table.block_vectors = kBlockVectors;

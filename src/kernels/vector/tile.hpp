@@ -150,24 +150,39 @@ struct Scaler {
   }
 };
 
+/// From sums that have been scaled to steps, and from those to the steps of their sum with the residual.
+struct Requantizer {
+  Rounder first, second;
+  F own_scale, residual_scale;
+  I residual_zero;
+
+  explicit DUNNOCK_INLINE Requantizer(const OutputStage& stage)
+      : first(stage.rounding),
+        second(stage.sum_rounding),
+        own_scale(splat(stage.own.scale)),
+        residual_scale(splat(stage.residual.scale)),
+        residual_zero(splat(stage.residual.zero_point)) {}
+
+  DUNNOCK_INLINE I steps(F scaled) const { return round_to_int(bound(scaled, first.lo, first.hi)); }
+  DUNNOCK_INLINE I plus(I own, I stored) const {
+    return second.steps((as_floats(own) * own_scale + as_floats(stored - residual_zero) * residual_scale) *
+                        second.factor);
+  }
+};
+
 /// Stores a tile as T; or, for bytes, replaces it with its steps for `store_bytes`.
 template <class T>
 [[gnu::noinline]] void requantize(I* tile, int rows, int vectors, const Target& target) {
   const Target to = target;
-  const OutputStage& stage = to.stage;
-  const Rounder first(stage.rounding);
-  const Rounder second(stage.sum_rounding);
-  const F own_scale = splat(stage.own.scale);
-  const F residual_scale = splat(stage.residual.scale);
-  const I residual_zero = splat(stage.residual.zero_point);
-  const int64_t stride = stage.stride;
-  const int64_t residual_stride = stage.residual_stride;
+  const Requantizer requantizer(to.stage);
+  const int64_t stride = to.stage.stride;
+  const int64_t residual_stride = to.stage.residual_stride;
   for_each_vector(least(to.channels, vectors * kLanes), [&](int64_t channel, auto count) DUNNOCK_LAMBDA {
     const Scaler scaled(to, channel / kLanes);
     const auto each_row = [&](I zero_point, auto finish) DUNNOCK_LAMBDA {
       I* sums = tile + channel / kLanes;
       for (int64_t row = 0; row < rows; ++row, sums += vectors) {
-        const I steps = finish(row, round_to_int(bound(scaled(*sums), first.lo, first.hi)));
+        const I steps = finish(row, requantizer.steps(scaled(*sums)));
         if constexpr (sizeof(T) == 1) {
           *sums = steps;
         } else {
@@ -176,10 +191,9 @@ template <class T>
       }
     };
     if (to.residual_channels <= 0)
-      return each_row(first.zero_point, [](int64_t, I steps) DUNNOCK_LAMBDA { return steps; });
-    each_row(second.zero_point, [&](int64_t row, I steps) DUNNOCK_LAMBDA {
-      const I other = load<T>(to.residual + row * residual_stride + channel * sizeof(T), count) - residual_zero;
-      return second.steps((as_floats(steps) * own_scale + as_floats(other) * residual_scale) * second.factor);
+      return each_row(requantizer.first.zero_point, [](int64_t, I steps) DUNNOCK_LAMBDA { return steps; });
+    each_row(requantizer.second.zero_point, [&](int64_t row, I steps) DUNNOCK_LAMBDA {
+      return requantizer.plus(steps, load<T>(to.residual + row * residual_stride + channel * sizeof(T), count));
     });
   });
 }

@@ -1,0 +1,23 @@
+// Batches of float products that are too small, or have too few rows, to pay for packing.
+#pragma once
+
+#include <array>
+#include <memory>
+#include <vector>
+
+#include "kernels/operator.hpp"
+
+namespace dunnock::kernels {
+
+/// The operands are (result, a, b). `steps` and `offsets` are as UnpackedCall has them.
+struct UnpackedSpec {
+  int64_t rows, depth, columns;
+  std::array<int64_t, 3> steps;
+  std::vector<int64_t> offsets;
+};
+
+bool is_quicker_unpacked(const Kernels& kernels, int64_t rows, int64_t depth, int64_t columns);
+
+std::unique_ptr<Operator> make_unpacked(const Kernels& kernels, UnpackedSpec spec);
+
+}  // namespace dunnock::kernels
