@@ -105,14 +105,29 @@ def test_every_model_agrees(on_arm, data, subtests):
             check(on_arm, path, CORES[i % len(CORES)])
 
 
-@pytest.mark.parametrize("name", ["mlperf_resnet8_float", pytest.param("blazeface_short_fp16", marks=pytest.mark.full)])
-def test_float16_is_native_where_the_core_has_it(on_arm, data, name):
-    path = data / "models" / f"{name}.tflite"
-    for core, mark in (("cortex-a76", "gemm f16"), ("cortex-a53", "has no fp16")):
-        plan = json.dumps(on_arm.plan(core, path, "--precision", "fp16")).replace("conv f16", "gemm f16")
-        assert mark in plan
+def check_float16(on_arm, path):
     session = dunnock.Session(path)
-    feeds = inputs_for(session, {})
+    shapes = SHAPES.get(path.stem, {})
+    feeds = inputs_for(session, shapes)
     actual = on_arm("cortex-a76", path, feeds, "--precision", "fp16")
-    for ours, expected in zip(actual, session.run(feeds).values(), strict=True):
-        assert_close(ours, expected, bound=FLOAT16_BOUND)
+    for ours, (name, expected) in zip(actual, session.run(feeds).items(), strict=True):
+        assert_close(ours, expected, bound=FLOAT16_BOUND, name=name)
+
+
+def test_float16_is_native_where_the_core_has_it(on_arm, data):
+    path = data / "models" / "mobilenet_v1_025_224_float.tflite"
+    for core, mark in (("cortex-a76", "gemm f16"), ("cortex-a53", "has no fp16")):
+        assert mark in json.dumps(on_arm.plan(core, path, "--precision", "fp16"))
+    check_float16(on_arm, path)
+
+
+@pytest.mark.full
+def test_every_model_that_rounds_to_float16_keeps_its_bound(on_arm, data, subtests):
+    for path in sorted((data / "models").iterdir()):
+        shapes = [f"--shape={name}={'x'.join(map(str, dims))}" for name, dims in SHAPES.get(path.stem, {}).items()]
+        # The branch that silero_vad takes is only planned when it runs.
+        if path.stem == "silero_vad" or " f16" in json.dumps(
+            on_arm.plan("cortex-a76", path, "--precision=fp16", *shapes)
+        ):
+            with subtests.test(path.name):
+                check_float16(on_arm, path)

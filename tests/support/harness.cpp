@@ -60,7 +60,8 @@ bool Outcome::all_on(std::string_view backend) const {
 Outcome run(const Sketch& sketch, const Values& outputs, const Target& target) {
   if (target.level == nullptr) return run_on(sketch, outputs, nullptr, target.optimize);
   const cpu::Team team = target.speeds.empty() ? cpu::Team(target.threads) : cpu::Team(target.speeds);
-  return run_on(sketch, outputs, cpu::make_backend({*target.level, team, target.precision}), target.optimize);
+  // In float16, even the smallest products are rounded, so that the tests reach those kernels.
+  return run_on(sketch, outputs, cpu::make_backend({*target.level, team, target.precision, 0}), target.optimize);
 }
 
 Outcome run_on(const Sketch& sketch, const Values& outputs, std::unique_ptr<backend::Backend> backend, bool optimize) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "backend/backend.hpp"
+#include "backend/rounding.hpp"
 #include "backends/cpu/team.hpp"
 #include "kernels/table.hpp"
 
@@ -10,6 +11,7 @@ struct Settings {
   const kernels::Kernels& kernels;
   Team team;
   Precision precision = Precision::fp32;
+  int64_t many_weights = backend::kManyWeights;
 };
 
 /// On the best instruction-set level and this machine's cores, or as given.

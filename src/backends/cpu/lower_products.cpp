@@ -121,7 +121,7 @@ class Product {
     if (mixed_ == Mixed::narrow) return lower_narrow(spec);
     if (mixed_ == Mixed::dynamic) return lower_dynamic(spec);
     if (suits_unpacked(spec)) return lower_unpacked(spec);
-    if (lowering_.precision == Precision::fp16 && arithmetic_ == Arithmetic::floats &&
+    if (lowering_.may_round() && arithmetic_ == Arithmetic::floats &&
         kernels::gains_from_halves(lowering_.kernels, one_group(spec)))
       arithmetic_ = Arithmetic::halves;
     if (groups_ == 1 && constant_) {

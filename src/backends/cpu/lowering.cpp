@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "backend/report.hpp"
+#include "backends/cpu/mixed.hpp"
 #include "base/strided.hpp"
+#include "ir/nodes.hpp"
 #include "ir/quantized.hpp"
 #include "kernels/movement.hpp"
 #include "kernels/space.hpp"
@@ -32,6 +34,19 @@ struct Table {
   }
 };
 
+std::vector<bool> find_roundable(const Graph& graph, const Settings& settings) {
+  if (settings.precision != Precision::fp16) return {};
+  std::vector<bool> roundable(graph.nodes().size());
+  std::vector<ValueId> quantized;
+  for (ir::NodeId id = 0; id < std::ssize(roundable); ++id) {
+    const Node& node = graph.nodes()[id];
+    roundable[id] = ir::is_product(node.op) && backend::matrix_weights(graph, node) >= settings.many_weights;
+    if (backend::quantizes(graph, node) || mixed_form(graph, node) == Mixed::dynamic) quantized.push_back(node.output);
+  }
+  for (const ir::NodeId id : graph.ancestors(quantized, [](ValueId) { return false; })) roundable[id] = false;
+  return roundable;
+}
+
 }  // namespace
 
 const Lowerer& lowerer_for(const ir::Op& op) { return std::visit(Table{}, op); }
@@ -44,7 +59,8 @@ Lowering::Lowering(const Settings& settings, const Graph& nodes, backend::Weight
       graph(nodes),
       weights(store),
       overflow(check),
-      steps_{{}, std::move(storages)} {
+      steps_{{}, std::move(storages)},
+      roundable_(find_roundable(nodes, settings)) {
   steps_.constants.resize(steps_.storages.size());
 }
 

@@ -44,6 +44,8 @@ class Lowering {
   ValueId result() const { return graph.nodes()[cluster().nodes.back()].output; }
   /// Of a value that the cluster reads or gives.
   const View& view(ValueId value) const { return placement_->view(graph, value); }
+  /// Whether a product may multiply in float16.
+  bool may_round() const { return !roundable_.empty() && roundable_[cluster().lead]; }
   Binding bind(ValueId value);
   Binding add_constant(backend::WeightStore::Handle data);
   Binding add_temporary(size_t bytes);
@@ -58,6 +60,7 @@ class Lowering {
   void lower_copy();
 
   Steps steps_;
+  std::vector<bool> roundable_;  // by node
   const Placement* placement_ = nullptr;
 };
 

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "backend/backend.hpp"
+#include "backend/rounding.hpp"
 #include "backends/opencl/kernel.hpp"
-#include "backends/opencl/precision.hpp"
 
 namespace dunnock::opencl {
 
@@ -13,7 +13,7 @@ struct Overrides {
   std::string prelude{};                                     ///< Goes before all the source.
   std::function<Tiling(const std::vector<Tiling>&)> pick{};  ///< They are in order of merit.
   bool separate_buffers = false;  ///< One for each tensor, so that a checker sees where each ends.
-  int64_t many_weights = kManyWeights;
+  int64_t many_weights = backend::kManyWeights;
 };
 std::unique_ptr<backend::Backend> make_backend(const SessionOptions& options, const Overrides& overrides);
 

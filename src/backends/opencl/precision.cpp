@@ -7,6 +7,7 @@
 
 #include <cmath>
 
+#include "backend/rounding.hpp"
 #include "backends/opencl/lowering.hpp"
 #include "ir/nodes.hpp"
 
@@ -52,12 +53,6 @@ bool gives_modest(const Graph& graph, const Node& node, bool operands_are_modest
   }
 }
 
-/// Whether it rounds floats to integers, which turns the least error into a whole step.
-bool quantizes(const Graph& graph, const Node& node) {
-  const DType result = graph.type(node.output).dtype();
-  return is_integer(result) && node.output_count == 1 && is_float(graph.type(node.inputs[0]).dtype());
-}
-
 class Analysis {
  public:
   Analysis(const Graph& graph, const backend::Layout& layout, int64_t many_weights)
@@ -86,7 +81,7 @@ class Analysis {
   };
 
   void look_back(const Placement& step) {
-    const auto rounds = [&](ir::NodeId id) { return quantizes(graph_, graph_.nodes()[id]); };
+    const auto rounds = [&](ir::NodeId id) { return backend::quantizes(graph_, graph_.nodes()[id]); };
     const int32_t result = step.results[0].storage;
     if (step.cluster && layout_.storages[result].kind == Storage::Kind::arena &&
         std::ranges::any_of(step.cluster->nodes, rounds))
@@ -125,12 +120,9 @@ class Analysis {
     if (facts_[step.results[0].storage].exact || !is_modest(step.view(graph_, node.inputs[0])) ||
         !(constant || is_modest(step.view(graph_, node.inputs[1]))))
       return Factors::floats;
-    const Shape& weights = graph_.type(node.inputs[1]).shape;
-    const auto* conv = std::get_if<ir::Conv>(&node.op);
-    const int64_t matrix = conv ? weights.elements() / conv->groups : weights.sub(weights.size() - 2).elements();
-    return chosen_.factors[node.output] = matrix >= many_weights_ ? Factors::halves
-                                          : constant              ? Factors::pairs
-                                                                  : Factors::floats;
+    return chosen_.factors[node.output] = backend::matrix_weights(graph_, node) >= many_weights_ ? Factors::halves
+                                          : constant                                             ? Factors::pairs
+                                                                                                 : Factors::floats;
   }
 
   bool is_modest(const backend::View& view) const {

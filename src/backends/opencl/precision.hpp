@@ -21,11 +21,6 @@ struct Precisions {
   std::map<ir::ValueId, Factors> factors;  ///< By a product's result.
 };
 
-/// A matrix of fewer weights than this is not rounded, and nor is what it multiplies. Narrow layers have nothing to
-/// average errors over, and are mostly early ones, whose errors grow: without this rule some networks are ten times
-/// over the contract's bound, and with half this number some are close to it.
-constexpr int64_t kManyWeights = 1 << 16;
-
 Precisions choose_precisions(const ir::Graph& graph, const backend::Layout& layout, int64_t many_weights);
 
 }  // namespace dunnock::opencl

@@ -179,7 +179,7 @@ TEST(OpenclHalves, OnlyLayersWithManyWeightsAreRounded) {
     const Value result = ops::matmul(hidden, s.constant({channels, channels}));
     const Outcome actual = run_on(s, {result}, make_opencl({}, Precision::fp16));
     const double error = relative_error(actual.outputs[0], run(s, {result}, {}).outputs[0]);
-    EXPECT_EQ(error > 1e-4, channels * channels >= opencl::kManyWeights) << error;
+    EXPECT_EQ(error > 1e-4, channels * channels >= backend::kManyWeights) << error;
   }
 }
 
