@@ -32,6 +32,14 @@ void spin(int& spins) {
   processor::pause();
 }
 
+/// About as much as arrives during one spin, as far as the second-level cache.
+void fetch_some(std::span<const std::byte>& bytes) {
+  constexpr size_t kEachSpin = 8 * kCacheLine;
+  if (bytes.size() < kEachSpin) return;
+  for (size_t at = 0; at < kEachSpin; at += kCacheLine) __builtin_prefetch(&bytes[at], 0, 2);
+  bytes = bytes.subspan(kEachSpin);
+}
+
 /// As they were when threads were first needed. It is never destroyed, because workers outlive `main`.
 const std::vector<Core>& first_cores() {
   static const auto* const cores = new std::vector<Core>(usable_cores());
@@ -64,7 +72,10 @@ class Run {
     for (size_t phase = 0; phase < phases_.size(); ++phase) {
       const int tasks = phases_[phase];
       if (thread < tasks) try_task(phase, thread);
+      std::span<const std::byte> next;
+      if (phase + 1 < phases_.size() && thread < phases_[phase + 1]) next = job_.constants(phase + 1, thread);
       for (int spins = 0; phases_done_.load(std::memory_order_acquire) <= phase; spin(spins)) {
+        fetch_some(next);
         if (spins < kSpinsBeforeStealing && !behind_.load(std::memory_order_relaxed)) continue;
         for (int task = first_task; task < tasks && spins <= kSpinsBeforeStealing; ++task) try_task(phase, task);
       }

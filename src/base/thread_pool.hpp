@@ -44,6 +44,8 @@ class Job {
   /// The number of tasks in each phase, which is at least 1 and at most the number of threads.
   virtual std::span<const int> phases() const = 0;
   virtual void run(size_t phase, int task) const noexcept = 0;
+  /// What a task will read that no earlier phase writes. Its thread fetches that while it waits for the phase before.
+  virtual std::span<const std::byte> constants(size_t /*phase*/, int /*task*/) const noexcept { return {}; }
 
  protected:
   ~Job() = default;

@@ -57,6 +57,9 @@ class Program final : public backend::Program {
       threads_ = std::max(threads_, group.tasks());
       ++time;
     }
+    if (threads_ > 1) {
+      for (const Task& task : tasks_) first_weights_.push_back(first_weights(task, caches.second / 2));
+    }
     arena_bytes_ = backend::place_blocks(blocks_);
     if (arena_bytes_ > 0) arena_bytes_ += kernels::kOverread;
     for (Address& address : addresses_) {
@@ -113,6 +116,10 @@ class Program final : public backend::Program {
       });
     }
 
+    std::span<const std::byte> constants(size_t phase, int task) const noexcept override {
+      return program_.first_weights_[program_.first_tasks_[phase] + task];
+    }
+
     void follow(const Task& task, double* seconds) const {
       std::array<kernels::Operand, kernels::kMostOperands + 1> operands;
       for (const Call& call : task) {
@@ -146,6 +153,20 @@ class Program final : public backend::Program {
     const backend::RunContext& context_;
     mutable FirstError error_;
   };
+
+  /// About where the packed weights are that the task reads first, up to `most` bytes of them.
+  std::span<const std::byte> first_weights(const Task& task, int64_t most) const {
+    constexpr size_t kWeights = 2;  // among the operands of a product
+    for (const Call& call : task) {
+      if (call.op->weight_bytes == 0 || call.op->access.size() <= kWeights) continue;
+      const Binding& binding = steps_.list[call.step].operands[kWeights];
+      const auto* const start = static_cast<const std::byte*>(steps_.constants[binding.storage].get());
+      if (start == nullptr) break;
+      const int64_t each = call.op->weight_bytes / call.op->parts;
+      return {start + call.parts.first * each, static_cast<size_t>(std::min(call.parts.size() * each, most))};
+    }
+    return {};
+  }
 
   int32_t add_block(size_t bytes, int time) {
     blocks_.push_back({bytes, time, time});
@@ -221,6 +242,7 @@ class Program final : public backend::Program {
   std::vector<backend::Block> blocks_;  // one for each storage, and then each task's own
   std::vector<Address> addresses_;
   std::vector<Task> tasks_;
+  std::vector<std::span<const std::byte>> first_weights_;  // by task
   std::vector<size_t> first_tasks_;
   std::vector<int> phases_;
   std::array<double, kMostThreads> since_poll_{};

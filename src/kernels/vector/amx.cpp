@@ -41,7 +41,7 @@ struct PixelRun {
 
 /// The tiles leave little time for anything else, so the commonest output stages get a loop of their own: bytes, from
 /// one or two pairs of whole vectors.
-template <int kVectors, bool kAdds>
+template <int kVectors, bool kAdds, bool kSplit>
 void stream_bytes(const GemmCall& call, I* sums, int64_t pixel, int64_t pixels) {
   constexpr int64_t kAhead = 2 * kTilePixels;
   const OutputStage& stage = *call.stage;
@@ -54,12 +54,11 @@ void stream_bytes(const GemmCall& call, I* sums, int64_t pixel, int64_t pixels) 
   const Byte hi = stored(rounding.hi);
   const int64_t stride = stage.stride;
   const int64_t residual_stride = stage.residual_stride;
-  F factors[kVectors];
-  for_tile<1, kVectors>([&](int, int v) DUNNOCK_LAMBDA { factors[v] = to.factors(v); });
+  const Scaler scalers[] = {{to, 0}, {to, 1}, {to, kVectors - 2}, {to, kVectors - 1}};
   for (int64_t row = 0; row < pixels; ++row, sums += kPanelVectors) {
     I steps[kVectors];
     for_tile<1, kVectors>([&](int, int v) DUNNOCK_LAMBDA {
-      const F scaled = as_floats(sums[v]) * factors[v];
+      const F scaled = kSplit ? scalers[v].with_bias(sums[v]) : as_floats(sums[v]) * scalers[v].multiplier;
       if constexpr (kAdds) {
         steps[v] =
             requantizer.plus(requantizer.steps(scaled), load<Byte>(to.residual + row * residual_stride + v * kLanes));
@@ -87,11 +86,14 @@ using StoreSums = void (*)(const GemmCall& call, I* sums, int64_t pixel, int64_t
 inline StoreSums store_for(const GemmCall& call) {
   const OutputStage& stage = *call.stage;
   const bool adds = stage.residual_channels > 0;
-  if (size_of_result(stage) > 1 || !(stage.plain_bytes || adds) || stage.split_bias || call.pixel_terms != nullptr ||
+  if (size_of_result(stage) > 1 || !(stage.plain_bytes || adds) || call.pixel_terms != nullptr ||
       call.channels % (2 * kLanes) != 0)
     return store_any;
-  if (call.channels == 2 * kLanes) return adds ? stream_bytes<2, true> : stream_bytes<2, false>;
-  return adds ? stream_bytes<4, true> : stream_bytes<4, false>;
+  const auto with_vectors = [&]<int kVectors>() {
+    if (stage.split_bias) return adds ? stream_bytes<kVectors, true, true> : stream_bytes<kVectors, false, true>;
+    return adds ? stream_bytes<kVectors, true, false> : stream_bytes<kVectors, false, false>;
+  };
+  return call.channels == 2 * kLanes ? with_vectors.operator()<2>() : with_vectors.operator()<4>();
 }
 
 /// The sums of one or two runs. They are stored a few at a time, while the tiles multiply the next.
