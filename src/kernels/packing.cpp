@@ -5,7 +5,7 @@
 #include <cstring>
 
 #include "base/numbers.hpp"
-#include "kernels/plane.hpp"
+#include "kernels/routines.hpp"
 
 namespace dunnock::kernels {
 namespace {
@@ -103,7 +103,8 @@ GemmPacking::GemmPacking(const Kernels& kernels, Arithmetic arithmetic, int64_t 
                                                       : ceil_div(length, group_of(arithmetic)) * kLaneBytes),
       channel_unit_(arithmetic == Arithmetic::halves ? 2 * lanes_ : lanes_),
       words_apart_(arithmetic == Arithmetic::words && kernels.words_apart),
-      to_halves_(kernels.to_halves) {
+      to_halves_(kernels.to_halves),
+      multiply_(kernels.products_for(arithmetic).gemm) {
   const bool paired = arithmetic == Arithmetic::bytes && kernels.paired_vectors > 0;
   // As few panels as can be, of even widths, so that the last is not left too narrow to keep the multipliers busy.
   const int64_t fewest = ceil_div(channels, (paired ? kernels.paired_vectors : kernels.panel_vectors) * lanes_);
@@ -163,6 +164,55 @@ GemmPacking GemmPacking::with_segments(int64_t segments) const {
   return other;
 }
 
+// For int8 weights whose channels are dense, each four rows only need interleaving.
+void GemmPacking::interleave_rows(const Weights& weights, const ChannelData& data, int64_t first_channel, int64_t panel,
+                                  std::byte* head, std::byte* scratch) const {
+  const Range channels = channels_of(panel);
+  const int64_t step = array_bytes(panel);
+  std::byte* const from = const_cast<std::byte*>(weights.data) + channels.first;
+  std::byte* const body = head + kHeadArrays * step;
+  const int64_t whole = length_ / kLaneBytes;
+  const auto copy = best_level().routines->copy;
+  std::fill(body + whole * step, head + panel_bytes(panel), std::byte{0});
+  copy({{body, kLaneBytes, 1},
+        {from, 1, weights.k_stride},
+        channels.size(),
+        kLaneBytes,
+        1,
+        whole,
+        step,
+        kLaneBytes * weights.k_stride});
+  if (length_ % kLaneBytes != 0) {
+    copy_plane({body + whole * step, kLaneBytes, 1},
+               {from + whole * kLaneBytes * weights.k_stride, 1, weights.k_stride}, channels.size(),
+               length_ % kLaneBytes, 1);
+  }
+
+  // The weights' sums are their product with a pixel of ones.
+  std::memset(head, 0, step);
+  std::memset(scratch, 1, segment_bytes_);
+  std::byte* const sums = scratch + first_panel_bytes_;
+  const OutputStage raw{.dtype = DType::i32};
+  const int64_t segment = 0;
+  multiply_({.data = scratch,
+             .pixels = 1,
+             .width = 1,
+             .segments = &segment,
+             .segment_count = 1,
+             .segment_bytes = segment_bytes_,
+             .panel = head,
+             .fold = 1,
+             .channels = channels.size(),
+             .result = sums,
+             .stage = &raw});
+  for (int64_t i = 0; i < channels.size(); ++i) {
+    const int64_t channel = first_channel + channels.first + i;
+    write_head(
+        head + i * kLaneBytes, step, weights, data, channel,
+        static_cast<int32_t>(read<int32_t>(sums + i * kLaneBytes) - entry(data.weight_zero_points, channel) * length_));
+  }
+}
+
 void GemmPacking::pack(const Weights& weights, const ChannelData& data, int64_t first_channel, int64_t panel,
                        std::byte* head, std::byte* scratch) const {
   const int64_t row_bytes = segments_ * segment_bytes_;
@@ -170,6 +220,9 @@ void GemmPacking::pack(const Weights& weights, const ChannelData& data, int64_t 
   const int64_t array_bytes = this->array_bytes(panel);
 
   if (channels.size() % std::max(lanes_, channel_unit_) != 0) std::memset(head, 0, panel_bytes(panel));
+  if (arithmetic_ == Arithmetic::bytes && weights.dtype == DType::i8 && weights.channel_stride == 1 && fold_ == 1 &&
+      segments_ == 1)
+    return interleave_rows(weights, data, first_channel, panel, head, scratch);
   const auto size = static_cast<int64_t>(size_of(weights.dtype));
   // K runs down its rows. Only plain floats can be moved into place from any layout; others need each channel in a run.
   Plane source{const_cast<std::byte*>(weights.data) + channels.first * weights.channel_stride, weights.k_stride,

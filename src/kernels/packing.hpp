@@ -86,12 +86,15 @@ class GemmPacking {
 
  private:
   void choose_form(const Kernels& kernels, bool may_fold);
+  void interleave_rows(const Weights& weights, const ChannelData& data, int64_t first_channel, int64_t panel,
+                       std::byte* head, std::byte* scratch) const;
 
   Arithmetic arithmetic_;
   int64_t lanes_, channels_, segments_, length_, segment_bytes_, panel_channels_, panels_, first_panel_bytes_;
   int64_t fold_ = 1, channel_unit_, least_tiled_ = 0;
   bool words_apart_;
   void (*to_halves_)(const std::byte*, int64_t, int16_t*);
+  void (*multiply_)(const GemmCall&);
   double cost_, untiled_cost_;
 };
 

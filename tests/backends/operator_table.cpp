@@ -165,7 +165,7 @@ Value narrow_conv(Sketch& s, DType dtype) {
 }
 
 Value grouped_conv(Sketch& s, DType dtype) {
-  return convolve(s, dtype, s.between(2, 3), s.between(1, 5), s.between(1, 18), s.between(1, 3), s.between(1, 3),
+  return convolve(s, dtype, s.one_of({2, 3, 6}), s.between(1, 5), s.between(1, 18), s.between(1, 3), s.between(1, 3),
                   s.chance(70));
 }
 

@@ -152,6 +152,7 @@ Graph prepare(Graph graph, const kernels::Kernels& kernels, OverflowCheck& overf
     for (const rewrite::Rule& rule : kRules) {
       if (const Value replacement = rule.apply(site)) return replacement;
     }
+    if (const Value merged = merge_narrow_groups(site, kernels)) return merged;
     return widen_narrow_conv(site, kernels);
   });
 }

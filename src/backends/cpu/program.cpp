@@ -160,8 +160,9 @@ class Program final : public backend::Program {
     for (const Call& call : task) {
       if (call.op->weight_bytes == 0 || call.op->access.size() <= kWeights) continue;
       const Binding& binding = steps_.list[call.step].operands[kWeights];
+      const Storage& storage = steps_.storages[binding.storage];
+      if (storage.kind != Storage::Kind::constant || storage.index != ir::kNone) break;  // not packed ahead of time
       const auto* const start = static_cast<const std::byte*>(steps_.constants[binding.storage].get());
-      if (start == nullptr) break;
       const int64_t each = call.op->weight_bytes / call.op->parts;
       return {start + call.parts.first * each, static_cast<size_t>(std::min(call.parts.size() * each, most))};
     }
