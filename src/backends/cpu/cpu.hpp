@@ -11,7 +11,8 @@ struct Settings {
   const kernels::Kernels& kernels;
   Team team;
   Precision precision = Precision::fp32;
-  int64_t many_weights = backend::kManyWeights;
+  /// The kernels round their partial sums too, which about triples a product's error.
+  int64_t many_weights = 2 * backend::kManyWeights;
 };
 
 /// On the best instruction-set level and this machine's cores, or as given.

@@ -56,7 +56,6 @@ struct Multiplier {
 };
 
 Value high_product(Value x, Value y) { return ops::ternary(Fn::rescale, x, y, ops::scalar_like(x, 0)); }
-Value shift_by(Value x, Value bits) { return ops::ternary(Fn::rescale, x, ops::scalar_like(x, INT32_MAX), bits); }
 
 /// How many bits a positive int32 has. That is the exponent of a double.
 Value bit_width(Value x) {
@@ -183,7 +182,9 @@ Value rescale(Value x, const std::vector<double>& factors) {
   return ops::ternary(Fn::rescale, x, column_wise(&Multiplier::mantissa), column_wise(&Multiplier::shift));
 }
 
-Value shift_down(Value x, double bits) { return shift_by(x, ops::scalar_like(x, -bits)); }
+Value shift_down(Value x, double bits) {
+  return ops::ternary(Fn::rescale, x, ops::scalar_like(x, INT32_MAX), ops::scalar_like(x, -bits));
+}
 
 Value from_steps(Value steps, const Element& element) {
   return ops::bitcast(ops::convert(steps, Element(element.dtype(), 1, element.zero_point())), element);
@@ -263,7 +264,8 @@ Value int16_softmax(Value x, float beta, const Element& result) {
   const Value mantissa = (ops::binary(Fn::shift_right, raised, 13) + 1) / 2;
   const Value inverse = look_up<int32_t>(ops::clamp(mantissa - 3 * kOne, -kOne, kOne - 1), -kOne, Digest::of(Fn::div),
                                          [] { return Pieces(1, 2, [](double real) { return kOne / real; }); });
-  return from_steps(shift_by(to_int32(powers) * inverse, 1 - bits), result);
+  const Value half = ops::binary(Fn::shift_left, ops::scalar_like(bits, 1), bits - 2);
+  return from_steps(ops::binary(Fn::shift_right, to_int32(powers) * inverse + half, bits - 1), result);
 }
 
 }  // namespace dunnock::import::tflite

@@ -167,7 +167,8 @@ DUNNOCK_INLINE void for_each_run(Span rows, Span columns, int64_t period, Count 
   Accumulator<kVectors, Count> acc{{}, some};
   for (int64_t row = rows.first; row < rows.end; ++row) {
     int64_t phase = period == 0 ? 0 : columns.first % period;
-    for (int64_t at = columns.first; at < columns.end; at += kRun) {
+    for (int64_t next = columns.first; next < columns.end; next += kRun) {
+      const int64_t at = kVectors == kShortRun ? least(next, columns.end - kRun) : next;
       program(acc, [&](const MapSlot& slot) DUNNOCK_LAMBDA {
         return slot.data + row * slot.row_stride + (slot.periodic ? phase : at) * slot.step;
       });
@@ -242,7 +243,8 @@ Runner find_compiled(const MapStep* first, const MapStep* end) {
   return nullptr;
 }
 
-/// Long runs, then short ones. The last of those reaches back over what is done.
+/// Long runs, then short ones. The last of those reaches back over what is done: in the same pass along each row,
+/// unless that would lose the place in a pattern.
 void map(const MapCall& call) {
   constexpr int64_t kLong = kLongRun * kLanes;
   constexpr int64_t kShort = kShortRun * kLanes;
@@ -252,7 +254,7 @@ void map(const MapCall& call) {
     interpret<kShortRun>(same, rows, columns, Whole{});
   };
   const int64_t long_end = known ? 0 : count / kLong * kLong;
-  const int64_t short_end = count / kShort * kShort;
+  const int64_t short_end = call.period == 0 && count >= kShort ? count : count / kShort * kShort;
   const int64_t height = call.rows == 1 ? 1 : most(kCachedElements / count, 1);
   for (int64_t row = 0; row < call.rows; row += height) {
     const Span rows{row, least(row + height, call.rows)};
