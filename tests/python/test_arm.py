@@ -115,10 +115,14 @@ def check_float16(on_arm, path):
 
 
 def test_float16_is_native_where_the_core_has_it(on_arm, data):
-    path = data / "models" / "mobilenet_v1_025_224_float.tflite"
-    for core, mark in (("cortex-a76", "gemm f16"), ("cortex-a53", "has no fp16")):
+    path = data / "models" / "face_landmark_fp16.tflite"
+    for core, mark in (("cortex-a76", " f16"), ("cortex-a53", "has no fp16")):
         assert mark in json.dumps(on_arm.plan(core, path, "--precision", "fp16"))
     check_float16(on_arm, path)
+
+
+def test_float16_leaves_the_narrow_layers_alone_whose_errors_would_grow(on_arm, data):
+    check_float16(on_arm, data / "models" / "mobilenet_v1_025_224_float.tflite")
 
 
 @pytest.mark.full

@@ -12,7 +12,7 @@ struct Settings {
   Team team;
   Precision precision = Precision::fp32;
   /// The kernels round their partial sums too, which about triples a product's error.
-  int64_t many_weights = 2 * backend::kManyWeights;
+  int64_t many_weights = 4 * backend::kManyWeights;
 };
 
 /// On the best instruction-set level and this machine's cores, or as given.
