@@ -11,7 +11,19 @@ from onnx import TensorProto, helper, numpy_helper
 
 import dunnock
 from contract import assert_close
-from onnx_import.graphs import assert_agrees, declare, load, make_graph, make_model, node, normal, open_peer, run
+from onnx_import.graphs import (
+    Stored,
+    assert_agrees,
+    declare,
+    load,
+    make_graph,
+    make_model,
+    node,
+    normal,
+    one_node,
+    open_peer,
+    run,
+)
 
 X = normal(2, 40)
 W = normal(40, 3)
@@ -276,3 +288,20 @@ def test_a_session_outlives_its_file(tmp_path):
     expected = open_peer(path).run(None, {"x": X})[0]
     path.write_bytes(b"")
     assert_close(session.run([X])["y"], expected)
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+@pytest.mark.parametrize(
+    ("op", "data", "weights", "attributes"),
+    [
+        ("Gemm", (3, 500), (211, 500), {"transB": 1}),
+        ("MatMul", (3, 500), (500, 211), {}),
+        ("MatMul", (2, 3, 300), (2, 300, 211), {}),
+        ("Conv", (1, 900, 2, 2), (3 * 83, 300, 1, 1), {"group": 3}),
+    ],
+)
+def test_weights_read_in_parts_give_the_same_as_from_memory(tmp_path, threads, op, data, weights, attributes):
+    model, feeds = one_node(op, [normal(*data), Stored(normal(*weights))], **attributes)
+    onnx.save(model, tmp_path / "model.onnx")
+    from_file = dunnock.Session(tmp_path / "model.onnx", threads=threads).run(feeds)["y0"]
+    np.testing.assert_array_equal(from_file, load(model, threads=threads).run(feeds)["y0"])

@@ -92,6 +92,17 @@ def test_an_index_from_the_data_is_checked(backend, dtype, op, shape, updates):
     np.testing.assert_array_equal(session.run(feeds | {"x1": np.full(shape, -3, dtype)})["y0"], expected)
 
 
+@pytest.mark.parametrize("place", [0, 63, 64, 199])
+def test_one_bad_index_among_many_is_found(place):
+    table, indices = normal(50), np.arange(200, dtype=np.int32) % 100 - 50
+    model, feeds = one_node("Gather", [table, indices])
+    session = load(model)
+    np.testing.assert_array_equal(session.run(feeds)["y0"], table[indices])
+    for indices[place] in (50, -51, 2**31 - 1, -(2**31)):
+        with pytest.raises(dunnock.RunError, match=f"index {indices[place]} is out of range"):
+            session.run([table, indices])
+
+
 @pytest.mark.parametrize("backend", BACKENDS)
 @pytest.mark.parametrize("dtype", [np.int8, np.int32, np.int64])
 @pytest.mark.parametrize(("op", "attributes"), [("Div", {}), ("Mod", {}), ("Mod", {"fmod": 1})])
