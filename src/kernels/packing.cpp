@@ -103,6 +103,7 @@ GemmPacking::GemmPacking(const Kernels& kernels, Arithmetic arithmetic, int64_t 
                                                       : ceil_div(length, group_of(arithmetic)) * kLaneBytes),
       channel_unit_(arithmetic == Arithmetic::halves ? 2 * lanes_ : lanes_),
       words_apart_(arithmetic == Arithmetic::words && kernels.words_apart),
+      routines_(kernels.routines),
       to_halves_(kernels.to_halves),
       multiply_(kernels.products_for(arithmetic).gemm) {
   const bool paired = arithmetic == Arithmetic::bytes && kernels.paired_vectors > 0;
@@ -172,7 +173,7 @@ void GemmPacking::interleave_rows(const Weights& weights, const ChannelData& dat
   std::byte* const from = const_cast<std::byte*>(weights.data) + channels.first;
   std::byte* const body = head + kHeadArrays * step;
   const int64_t whole = length_ / kLaneBytes;
-  const auto copy = best_level().routines->copy;
+  const auto copy = routines_->copy;
   std::fill(body + whole * step, head + panel_bytes(panel), std::byte{0});
   copy({{body, kLaneBytes, 1},
         {from, 1, weights.k_stride},

@@ -93,6 +93,7 @@ class GemmPacking {
   int64_t lanes_, channels_, segments_, length_, segment_bytes_, panel_channels_, panels_, first_panel_bytes_;
   int64_t fold_ = 1, channel_unit_, least_tiled_ = 0;
   bool words_apart_;
+  const Routines* routines_;
   void (*to_halves_)(const std::byte*, int64_t, int16_t*);
   void (*multiply_)(const GemmCall&);
   double cost_, untiled_cost_;
