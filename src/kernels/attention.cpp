@@ -5,6 +5,7 @@
 
 #include "base/numbers.hpp"
 #include "kernels/conv.hpp"
+#include "kernels/routines.hpp"
 
 namespace dunnock::kernels {
 namespace {
@@ -77,7 +78,7 @@ class Attention final : public Operator {
   void weigh(float* scores, int64_t count, const float* mask) const {
     const int64_t step = score_bytes_ / kLaneBytes;
     const int64_t mask_step = mask == nullptr ? 0 : spec_.operands[kMask].row_stride / kLaneBytes;
-    kernels_.softmax({scores, mask, count, spec_.keys, step, mask_step, spec_.scale, false, scores});
+    kernels_.routines->softmax({scores, mask, count, spec_.keys, step, mask_step, spec_.scale, false, scores});
     // A softmax is NaN throughout, or nowhere.
     for (float* line = scores; spec_.zero_nans && line < scores + count * step; line += step) {
       if (std::isnan(line[0])) std::fill_n(line, spec_.keys, 0.0F);

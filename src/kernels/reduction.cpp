@@ -166,10 +166,11 @@ std::unique_ptr<Operator> make_reduce(const Kernels& kernels, const ReduceSpec& 
 }
 
 std::unique_ptr<Operator> make_softmax(const Kernels& kernels, const Shape& shape, bool log) {
-  return make_lines("softmax", kernels, shape, shape.size() - 1, 16,
-                    [kernel = kernels.softmax, log](const float* in, int64_t lines, int64_t count, float* out) {
-                      kernel({in, nullptr, lines, count, count, 0, 1, log, out});
-                    });
+  return make_lines(
+      "softmax", kernels, shape, shape.size() - 1, 16,
+      [kernel = kernels.routines->softmax, log](const float* in, int64_t lines, int64_t count, float* out) {
+        kernel({in, nullptr, lines, count, count, 0, 1, log, out});
+      });
 }
 
 std::unique_ptr<Operator> make_normalize(const Kernels& kernels, const Shape& shape, size_t first, float epsilon,

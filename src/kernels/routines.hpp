@@ -140,6 +140,16 @@ struct NormalizeCall {
   float* out;
 };
 
+/// The softmax of `scale * in + mask`, along each line. There may be no mask, and `out` may be `in`.
+struct SoftmaxCall {
+  const float *in, *mask;
+  int64_t lines, length;
+  int64_t step, mask_step;  ///< Floats from line to line. `out` has the step of `in`.
+  float scale;
+  bool log;
+  float* out;
+};
+
 /// The positions of the k greatest or least of a line, as ir::TopK orders them. It takes the types that reductions do.
 struct TopKCall {
   DType dtype;
@@ -188,6 +198,7 @@ struct Routines {
   void (*reduce_columns)(const ReduceCall&);
   void (*reduce_lines)(const ReduceCall&);
   void (*normalize)(const NormalizeCall&);
+  void (*softmax)(const SoftmaxCall&);
   void (*top_k)(const TopKCall&);
   void (*fft)(const FftCall&);
 };

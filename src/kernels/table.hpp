@@ -215,16 +215,6 @@ struct UnpackedCall {
   int64_t products, rows, depth, columns;
 };
 
-/// The softmax of `scale * in + mask`, along each line. There may be no mask, and `out` may be `in`.
-struct SoftmaxCall {
-  const float *in, *mask;
-  int64_t lines, length;
-  int64_t step, mask_step;  ///< Floats from line to line. `out` has the step of `in`.
-  float scale;
-  bool log;
-  float* out;
-};
-
 struct Routines;
 
 struct Kernels {
@@ -276,7 +266,7 @@ struct Kernels {
   /// For `columns` neighbouring tiles, whose sums lie side by side in whole vectors.
   void (*winograd_rows_output)(const WinogradOutput&) = nullptr;
 
-  void (*softmax)(const SoftmaxCall&) = nullptr;
+  /// It is not among the routines, because an extension may replace it.
   void (*look_up)(const uint8_t* table, const uint8_t* in, int64_t count, uint8_t* out) = nullptr;
   /// All the others, which routines.hpp lists.
   const Routines* routines = nullptr;

@@ -34,7 +34,6 @@ void add_others(Kernels& table) {
   }();
   table.widen = widen;
   table.look_up = look_up;
-  table.softmax = softmax;
   table.routines = &routines;
 }
 

@@ -15,6 +15,5 @@ void add_windows(Routines& routines);
 // The functions that other files here call.
 void apply_step(const MapStep& step, const void* x, const void* y, const void* z, int64_t count, void* out);
 void copy(const CopyCall& call);
-void softmax(const SoftmaxCall& call);
 
 }  // namespace dunnock::kernels::DUNNOCK_LEVEL

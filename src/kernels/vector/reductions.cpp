@@ -295,8 +295,6 @@ DUNNOCK_INLINE void softmax_of(int64_t lines, int64_t length, int64_t step, bool
   }
 }
 
-}  // namespace
-
 void softmax(const SoftmaxCall& shared) {
   const SoftmaxCall call = shared;
   const int64_t length = call.length;
@@ -339,10 +337,13 @@ void softmax(const SoftmaxCall& shared) {
   }
 }
 
+}  // namespace
+
 void add_reductions(Routines& routines) {
   routines.reduce_columns = reduce_columns;
   routines.reduce_lines = reduce_lines;
   routines.normalize = normalize;
+  routines.softmax = softmax;
 }
 
 }  // namespace dunnock::kernels::DUNNOCK_LEVEL
