@@ -25,7 +25,7 @@ class Conv final : public Operator {
     name = (pointwise ? "gemm " : "conv ") + name_of(arithmetic);
     parts = packing.panels();
     weight_bytes = packing.bytes();
-    uniform_ = spec.result.is_uniform() && (!spec.has_residual() || spec.residual.is_uniform());
+    const bool uniform = spec.result.is_uniform() && (!spec.has_residual() || spec.residual.is_uniform());
     sums_pixels_ = arithmetic == Arithmetic::bytes && spec.weight_zero_point != 0;
 
     const int64_t across = packing.segments() == 1 ? 1 : packing.segments() / spec.window[0].size;
@@ -41,7 +41,7 @@ class Conv final : public Operator {
     const int64_t block_bytes =
         weight_bytes <= caches.first / 2 ? caches.first / 3 : std::min(caches.second / 4, 2 * caches.first);
     efficient_rows = ceil_div(kLeastPixels, width);
-    block_rows_ = uniform_ ? std::min(std::max(block_bytes / row_bytes, efficient_rows), rows) : 1;
+    block_rows_ = uniform ? std::min(std::max(block_bytes / row_bytes, efficient_rows), rows) : 1;
     staged_bytes_ = direct_
                         ? 0
                         : round_up(stager_.lines_for(std::min(block_rows_, spec.result.height)) * stager_.line_bytes() +
@@ -107,7 +107,7 @@ class Conv final : public Operator {
   ConvSpec spec_;
   Stager stager_;
   std::vector<int64_t> segments_;
-  bool direct_, uniform_, sums_pixels_;
+  bool direct_, sums_pixels_;
   int64_t block_rows_, staged_bytes_, spare_pixels_;
 };
 

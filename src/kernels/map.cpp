@@ -110,10 +110,10 @@ class Map final : public Operator {
     const bool dense = across(i) == size_of_operand(i) && (!flat_ || one_row || down(i) == columns_ * across(i));
     const bool constant = across(i) == 0 && (!flat_ || one_row || down(i) == 0);
     Route& route = routes_[i];
-    route = dense && is_map_type(dtype)                               ? Route::direct
-            : i > 0 && constant                                       ? Route::one
-            : i > 0 && flat_ && !one_row && down(i) == 0 && !constant ? Route::pattern
-                                                                      : Route::copied;
+    route = dense && is_map_type(dtype)                  ? Route::direct
+            : i > 0 && constant                          ? Route::one
+            : i > 0 && flat_ && !one_row && down(i) == 0 ? Route::pattern
+                                                         : Route::copied;
     if (route == Route::pattern) period_ = columns_;
     if (route == Route::copied) block_ = kBlock;
     if (route == Route::one && !flat_) block_ = std::min(block_, kBlock * columns_);

@@ -60,8 +60,8 @@ struct Image {
   DType dtype = DType::f32;
   int64_t batch = 1, height = 1, width = 1, channels = 1;
   int64_t row_stride = 0, pixel_stride = 0;
-  int64_t plane_stride =
-      0;  ///< Not 0 if the channels are not dense after all, but this far apart. Few operators take that.
+  /// Not 0 if the channels are not dense after all, but this far apart. Few operators take that.
+  int64_t plane_stride = 0;
 
   int64_t rows() const { return batch * height; }
   int64_t element_size() const { return static_cast<int64_t>(size_of(dtype)); }

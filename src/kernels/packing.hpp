@@ -1,7 +1,6 @@
 // Weights in the order that the multiplying kernels read them, with all that can be worked out ahead of time.
 #pragma once
 
-#include <memory>
 #include <span>
 #include <vector>
 

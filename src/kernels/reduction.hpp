@@ -21,7 +21,7 @@ struct ReduceSpec {
 };
 std::unique_ptr<Operator> make_reduce(const Kernels& kernels, const ReduceSpec& spec);
 
-/// These work on float32. Each takes the elements of the axes from `first` on as one line.
+/// These work on float32. A line is the last axis for the softmax, and the axes from `first` on for the other.
 std::unique_ptr<Operator> make_softmax(const Kernels& kernels, const Shape& shape, bool log);
 std::unique_ptr<Operator> make_normalize(const Kernels& kernels, const Shape& shape, size_t first, float epsilon,
                                          bool center);

@@ -43,9 +43,9 @@ class WinogradPacking {
   }
   int64_t bytes() const { return offset_of(gemm_.panels() - 1, points()); }
 
-  /// K is [row][column][input channel].
   int64_t panels() const { return gemm_.panels(); }
   size_t scratch_bytes() const { return 3 * plain_.panel_bytes(0); }
+  /// K is [row][column][input channel].
   void pack(const Weights& weights, const ChannelData& data, int64_t panel, std::byte* packed,
             std::byte* scratch) const;
 

@@ -76,7 +76,6 @@ WinogradPacking::WinogradPacking(const Kernels& kernels, const ConvSpec& spec, b
       tile_(tile),
       stride_(spec.window[0].stride),
       rows_(spec.window[0].size),
-
       middle_(spec.input.dtype == DType::u8 ? 128 : 0),
       gemm_(kernels, spec.input.dtype == DType::f32 ? Arithmetic::floats : Arithmetic::words, spec.result.channels,
             stride_ * ceil_div(ceil_div(rows_, stride_), taps()),

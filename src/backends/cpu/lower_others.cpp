@@ -1,5 +1,4 @@
 // Pooling, resizing, reductions, gathers, composites, and the primitives that are algorithms in their own right.
-#include <algorithm>
 #include <bit>
 
 #include "backends/cpu/lowering.hpp"

@@ -1,7 +1,5 @@
 #include "backends/cpu/lowering.hpp"
 
-#include <algorithm>
-
 #include "backend/report.hpp"
 #include "backends/cpu/mixed.hpp"
 #include "base/strided.hpp"

@@ -45,7 +45,7 @@ class Scheduler {
         per_weight_byte_(kPerFarByte * kernels::crowding(threads)),
         needed_(usage.size()) {}
 
-  /// The best way to run the first n steps ends in `best[n].group`.
+  /// The best way to run the first n steps ends in `best_[n].group`.
   std::pair<std::vector<Group>, double> run() {
     best_.assign(steps_.list.size() + 1, {});
     best_[0].cost = 0;

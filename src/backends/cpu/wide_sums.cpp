@@ -1,5 +1,6 @@
 #include "backends/cpu/wide_sums.hpp"
 
+#include "ir/nodes.hpp"
 #include "ir/quantized.hpp"
 #include "ops/composite.hpp"
 
@@ -51,7 +52,7 @@ bool can_split_sums(const ir::Graph& graph, const ir::Node& node) {
 Value split_wide_sums(const rewrite::Site& site, OverflowCheck& overflow, DType byte_type) {
   const Value result = site.result();
   ir::Graph& graph = result.graph();
-  if (!std::holds_alternative<ir::Conv>(site.op()) && !std::holds_alternative<ir::MatMul>(site.op())) return {};
+  if (!ir::is_product(site.op())) return {};
   const Value data = site.operand(0);
   const Value weights = site.operand(1);
   if (!data.element().quantized() || !can_split_sums(graph, *result.producer()) ||

@@ -59,7 +59,7 @@ DUNNOCK_INLINE void for_each_tile(const GemmCall& call, Body f) {
   tiles.template operator()<kLowest>(1);
 }
 
-/// Brings the next panel into the cache, a little at each step.
+/// Brings the next panel into the second-level cache, a little at each step.
 struct Fetcher {
   uintptr_t upcoming = 0;
   int64_t step = 0;
@@ -68,8 +68,7 @@ struct Fetcher {
   DUNNOCK_INLINE void fetch() {
     DUNNOCK_UNROLL
     for (int line = 0; line < kLines; ++line)  // NOLINTNEXTLINE(performance-no-int-to-ptr)
-      __builtin_prefetch(reinterpret_cast<const void*>(upcoming + line * kCacheLine), 0,
-                         2);  // as far as the second level
+      __builtin_prefetch(reinterpret_cast<const void*>(upcoming + line * kCacheLine), 0, 2);
     if (kLines > 0) upcoming += step;
   }
 };

@@ -78,7 +78,7 @@ DUNNOCK_INLINE void for_each_weight(const NarrowPanel& panel, Each each, End end
         });
       };
       constexpr int64_t kAhead = 2048;
-      for (int64_t line = 0; line < kArrayBytes; line += 64) __builtin_prefetch(at + kAhead + line);
+      for (int64_t line = 0; line < kArrayBytes; line += kCacheLine) __builtin_prefetch(at + kAhead + line);
       k + kFields <= stop ? take(kFields) : take(stop - k);
     }
     end(scales);
