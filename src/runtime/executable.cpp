@@ -120,10 +120,14 @@ std::shared_ptr<const Stage> Executable::find_or_trace(std::span<const Shape> sh
   reading.require_unchanged();
   if (stages.empty()) return nullptr;
 
+  Path dropped;  // outlives the lock
   const std::lock_guard lock(mutex_);
   if (path.empty()) {
     cache_.push_front({{shapes.begin(), shapes.end()}, stages[0], stages.size()});
-    if (cache_.size() > kMostShapes) cache_.pop_back();
+    if (cache_.size() > kMostShapes) {
+      dropped.push_back(cache_.back().first);
+      cache_.pop_back();
+    }
     return stages[0];
   }
   const auto found = entry();
@@ -131,6 +135,7 @@ std::shared_ptr<const Stage> Executable::find_or_trace(std::span<const Shape> sh
   if (found == cache_.end() || found->stages > kMostStages) {
     // The new stages hold the weights, so all the other answers can be forgotten.
     for (size_t i = 0; i < path.size(); ++i) {
+      for (const auto& branch : path[i]->next) dropped.push_back(branch.second);
       std::erase_if(path[i]->next, [&](const auto& branch) { return branch.first != workspace->answers[i].key; });
     }
     if (found != cache_.end()) found->stages = path.size() + stages.size();
@@ -138,12 +143,16 @@ std::shared_ptr<const Stage> Executable::find_or_trace(std::span<const Shape> sh
   return path.back()->next[workspace->answers[path.size() - 1].key] = stages[0];
 }
 
+void Executable::set_latest(Path path) {
+  const std::lock_guard lock(mutex_);
+  latest_.swap(path);  // the old one outlives the lock
+}
+
 std::optional<std::vector<ir::Type>> Executable::prepare(std::span<const Shape> shapes) {
   State state;
   const std::shared_ptr<const Stage> stage = find_or_trace(shapes, {}, nullptr, &state);
   if (!stage || !stage->last) return {};
-  const std::lock_guard lock(mutex_);
-  latest_ = {stage};
+  set_latest({stage});
   return std::vector(stage->results.begin(), stage->results.end() - std::ssize(stage->writes));
 }
 
@@ -160,10 +169,7 @@ void Executable::run(std::span<const Tensor> inputs, const PlaceOutputs& place_o
   for (size_t depth = 0;; ++depth) {
     if (depth == path.size()) {
       path.push_back(find_or_trace(shapes, path, &workspace, state));
-      if (path.back()->last) {
-        const std::lock_guard lock(mutex_);
-        latest_ = path;
-      }
+      if (path.back()->last) set_latest(path);
     }
     const Stage& stage = *path[depth];
     for (const StateRead& read : stage.states) slots.push_back(state->read(read));

@@ -79,12 +79,14 @@ class Executable {
 
   std::shared_ptr<const Stage> find_or_trace(std::span<const Shape> shapes, const Path& path,
                                              const Workspace* workspace, State* state);
+  void set_latest(Path path);
 
   ir::Function function_;
   std::vector<ir::Element> elements_;
   Environment& environment_;
   Turn tracing_;  // one thread plans at a time, so that weights are packed once
   StateNames state_names_;
+  // No stage is freed under it: that runs the destructors of custom operators and plug-ins, which are the user's code.
   mutable Mutex mutex_;
   std::list<Entry> cache_;  // the latest first
   Path latest_;
