@@ -81,6 +81,8 @@ std::vector<std::unique_ptr<backend::Backend>> api::make_backends(const SessionO
   for (const std::string& name : options.backends) {
     try {
       backends.push_back(make_backend(name, options));
+    } catch (const CancelledError&) {
+      throw;
     } catch (const RunError& error) {
       const auto is_absent = [](const auto& earlier) { return earlier->absence().has_value(); };
       if (&name == &options.backends.back() && std::ranges::all_of(backends, is_absent)) throw;
