@@ -1,5 +1,6 @@
 #include "api/formats.hpp"
 
+#include <array>
 #include <vector>
 
 #include "api/engine.hpp"
@@ -15,11 +16,12 @@ struct Format {
   FileInfo (*describe)(const BlobPtr&);
 };
 
-const std::vector<Format> kFormats{
-    {import::is_tflite, import::read_tflite, import::describe_tflite},
-    {import::is_zipped_nnpackage, import::read_zipped_nnpackage,
-     [](const BlobPtr&) { return FileInfo{.format = "nnpackage"}; }},
-    {import::is_onnx, import::read_onnx, import::describe_onnx},  // Last, because it has no magic number.
+FileInfo describe_nnpackage(const BlobPtr& /*blob*/) { return {.format = "nnpackage"}; }
+
+constexpr std::array kFormats{
+    Format{import::is_tflite, import::read_tflite, import::describe_tflite},
+    Format{import::is_zipped_nnpackage, import::read_zipped_nnpackage, describe_nnpackage},
+    Format{import::is_onnx, import::read_onnx, import::describe_onnx},  // Last, because it has no magic number.
 };
 
 const Format& format_of(const Blob& blob) {
