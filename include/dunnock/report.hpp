@@ -8,10 +8,10 @@
 
 namespace dunnock {
 
-/// JSON with the structs' own field names. Bytes that are not UTF-8 become U+FFFD.
+/// JSON with the structs' own field names, except that `stdev` is "std". Bytes that are not UTF-8 become U+FFFD.
 ///
-/// A dimension that takes any size is its name, or null. A step has `reason`, `band_group` and `seconds` only where
-/// they apply.
+/// A dimension that takes any size is its name, or null. A step has `reason`, `band_group`, `chain` and `seconds` only
+/// where they apply.
 DUNNOCK_API std::string to_json(const TensorInfo& tensor);
 DUNNOCK_API std::string to_json(const ModelInfo& model);
 DUNNOCK_API std::string to_json(const PlanInfo& plan);

@@ -111,7 +111,8 @@ struct Run {
 };
 
 /// The definition of every function, on `count` elements, for T of float, double, int32_t, int64_t and uint64_t.
-/// Booleans are 0 and 1. Transcendentals are computed in double, by routines that give the same bits everywhere.
+/// Booleans are 0 and 1. Transcendentals are computed in double. Those that are made of base/portable_math.hpp give the
+/// same bits everywhere; `pow`, `sinh`, `cosh` and the inverse functions are the C library's.
 template <class T>
 void apply(Fn fn, double a, double b, Run<T> x, Run<T> y, Run<T> z, T* out, int64_t count);
 

@@ -2,9 +2,7 @@
 
 #include <cstdlib>
 #include <cstring>
-#include <limits>
 
-#include "base/numbers.hpp"
 #include "base/text.hpp"
 #include "base/watch.hpp"
 
