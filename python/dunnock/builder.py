@@ -78,7 +78,11 @@ def _binary(function: str, *, swapped: bool = False) -> Callable[[Expr, Operand]
 
 
 class Expr:
-    """A tensor that a Builder's model will compute. It has NumPy's operators, except `==`, and its basic indexing."""
+    """A tensor that a Builder's model will compute.
+
+    It has `+ - * / // % ** @ < <= > >= & | ^`, `abs` and NumPy's basic indexing. `==` and `!=` compare the objects:
+    for their elements, use the builder's `equal` and `not_equal`.
+    """
 
     __array_ufunc__ = None  # so that `array + expr` comes here
 
@@ -106,7 +110,9 @@ class Expr:
     __floordiv__, __rfloordiv__ = _binary("floor_div"), _binary("floor_div", swapped=True)
     __mod__, __rmod__ = _binary("floor_mod"), _binary("floor_mod", swapped=True)
     __pow__, __rpow__ = _binary("pow"), _binary("pow", swapped=True)
-    __and__, __or__, __xor__ = _binary("bit_and"), _binary("bit_or"), _binary("bit_xor")
+    __and__, __rand__ = _binary("bit_and"), _binary("bit_and", swapped=True)
+    __or__, __ror__ = _binary("bit_or"), _binary("bit_or", swapped=True)
+    __xor__, __rxor__ = _binary("bit_xor"), _binary("bit_xor", swapped=True)
     __lt__, __gt__ = _binary("less"), _binary("less", swapped=True)
     __le__, __ge__ = _binary("less_equal"), _binary("less_equal", swapped=True)
 
