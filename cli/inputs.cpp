@@ -7,6 +7,7 @@
 #include "files.hpp"
 #include "formats/media.hpp"
 #include "formats/npy.hpp"
+#include "tensors.hpp"
 #include "terminal.hpp"
 
 namespace dunnock::cli {
@@ -96,7 +97,7 @@ Tensor invent_input(const TensorInfo& input, std::mt19937& random) {
               to_string(shape)));
   }
   const bool pixels = input.dtype == DType::u8 || input.dtype == DType::i8;
-  if (input.dtype <= DType::bf16) {
+  if (is_float(input.dtype)) {
     const Tensor reals(DType::f32, shape);
     std::uniform_real_distribution<float> uniform(-1, 1);
     for (float& value : reals.values<float>()) value = uniform(random);
@@ -126,11 +127,6 @@ std::vector<Tensor> load_inputs(const Session& session, const Options& options, 
     tensors.push_back(files[i].empty() ? invent_input(input, random) : read_input(files[i], session, input, options));
   }
   return tensors;
-}
-
-Tensor real_values(const Tensor& tensor, const TensorInfo& info) {
-  if (tensor.dtype() == DType::c64) return {DType::f32, tensor.shape() + Shape{2}, tensor.data(), tensor.owner()};
-  return to_float(tensor, info.quantization ? &*info.quantization : nullptr);
 }
 
 }  // namespace dunnock::cli

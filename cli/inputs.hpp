@@ -16,7 +16,4 @@ enum class Missing : uint8_t {
 /// One tensor for each of the session's inputs. It says what it did to a picture or a sound.
 std::vector<Tensor> load_inputs(const Session& session, const Options& options, Missing missing);
 
-/// The real numbers that a tensor stands for, in float32. A complex number becomes two.
-Tensor real_values(const Tensor& tensor, const TensorInfo& info);
-
 }  // namespace dunnock::cli

@@ -7,6 +7,7 @@
 #include "commands/commands.hpp"
 #include "inputs.hpp"
 #include "json.hpp"
+#include "tensors.hpp"
 #include "watched_session.hpp"
 
 namespace dunnock::cli {
@@ -54,7 +55,7 @@ Distance measure(const TensorInfo& info, const Tensor& actual, const Tensor& exp
     for (size_t i = 0; i < ours.size(); ++i) steps = std::max(steps, std::abs(ours[i] - theirs[i]));
     return {info.name, "steps apart", steps, kQuantizedSteps};
   }
-  if (actual.dtype() <= DType::bf16 || actual.dtype() == DType::c64) {
+  if (is_float(actual.dtype()) || actual.dtype() == DType::c64) {
     const bool is_half = size_of(actual.dtype()) == 2;
     const double error =
         relative_error(real_values(actual, info).values<float>(), real_values(expected, info).values<float>());

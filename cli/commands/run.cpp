@@ -9,6 +9,7 @@
 #include "formats/npy.hpp"
 #include "inputs.hpp"
 #include "json.hpp"
+#include "tensors.hpp"
 #include "watched_session.hpp"
 
 namespace dunnock::cli {

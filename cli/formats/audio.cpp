@@ -5,6 +5,7 @@
 #include <numbers>
 
 #include "formats/media.hpp"
+#include "tensors.hpp"
 #include "terminal.hpp"
 
 namespace dunnock::cli {
@@ -30,7 +31,7 @@ struct Layout {
 /// Time is the one axis that is longer than 1, or of those that are open, the last. An axis of 2 beside it is stereo.
 Layout layout_of(const TensorInfo& input) {
   const Shape& shape = input.shape;
-  const bool holds_samples = input.dtype <= DType::bf16 || input.dtype == DType::i16;
+  const bool holds_samples = is_float(input.dtype) || input.dtype == DType::i16;
   const auto long_axes = std::ranges::count_if(shape, [](int64_t size) { return size > 2; });
   const auto pairs = std::ranges::count(shape, 2);
   const auto pair_axis = static_cast<size_t>(std::ranges::find(shape, 2) - shape.begin());
@@ -125,7 +126,7 @@ Prepared audio_input(const std::filesystem::path& path, const TensorInfo& input,
       out[layout.planar ? c * wanted + i : i * channels.size() + c] = integers ? std::nearbyint(value) : value;
     }
   }
-  return {from_float(reals, input.dtype, input.quantization ? &*input.quantization : nullptr), std::move(steps)};
+  return {from_float(reals, input.dtype, quantization_of(input)), std::move(steps)};
 }
 
 }  // namespace dunnock::cli

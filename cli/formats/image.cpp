@@ -4,6 +4,7 @@
 
 #include "formats/media.hpp"
 #include "formats/picture.hpp"
+#include "tensors.hpp"
 #include "terminal.hpp"
 
 namespace dunnock::cli {
@@ -72,8 +73,7 @@ std::vector<float> per_channel(std::vector<float> values, int channels, float ot
 
 Scaling scaling_of(const TensorInfo& input, int channels, const ImageOptions& options) {
   const bool asked = !options.mean.empty() || !options.stdev.empty();
-  const bool is_float = input.dtype <= DType::bf16;
-  const bool takes_pixels = size_of(input.dtype) == 1 || (!is_float && !input.quantization);
+  const bool takes_pixels = size_of(input.dtype) == 1 || (!is_float(input.dtype) && !input.quantization);
   if (takes_pixels && !asked) {
     const auto count = static_cast<size_t>(channels);
     return {std::vector(count, input.dtype == DType::i8 ? 128.0F : 0.0F), std::vector(count, 1.0F), false,
@@ -129,8 +129,7 @@ Prepared image_input(std::string_view file, const TensorInfo& input, const Image
   const char* colours = !options.bgr || channels == 1 ? colours_of(layout.channels) : channels == 3 ? "BGR" : "BGRA";
   steps.push_back(text("as {} {}{}", to_string(input.dtype), colours, layout.planar && channels > 1 ? " planes" : ""));
   steps.push_back(scaling.summary);
-  const Quantization* quantization = scaling.real && input.quantization ? &*input.quantization : nullptr;
-  return {from_float(reals, input.dtype, quantization), std::move(steps)};
+  return {from_float(reals, input.dtype, scaling.real ? quantization_of(input) : nullptr), std::move(steps)};
 }
 
 }  // namespace dunnock::cli
