@@ -4,7 +4,6 @@
 #include <numpy/arrayobject.h>
 
 #include <array>
-#include <optional>
 
 namespace dunnock::python {
 namespace {

@@ -62,6 +62,7 @@ class InferenceSession:
     ) -> None:
         if not isinstance(path_or_bytes, str | os.PathLike | bytes):
             raise TypeError(f"A model must be a path or bytes, not {type(path_or_bytes).__name__}")
+        # This is private in ONNX Runtime, but programs that wrap a session read it.
         self._model_path = None if isinstance(path_or_bytes, bytes) else os.fspath(path_or_bytes)
         self._sess_options = options = sess_options or SessionOptions()
         self.set_providers(providers, provider_options)

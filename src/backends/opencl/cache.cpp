@@ -1,10 +1,9 @@
 #include "backends/opencl/cache.hpp"
 
-#include <sys/stat.h>
 #include <unistd.h>
 
+#include <cstdio>
 #include <cstdlib>
-#include <cstring>
 #include <fstream>
 
 #include "base/text.hpp"

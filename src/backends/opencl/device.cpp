@@ -111,8 +111,8 @@ std::string features_of(const Candidate& device) {
   return features.empty() ? "none" : join(features);
 }
 
-}  // namespace
-
+/// The devices of the named library or, if there is no name, of the system's loader and of Mali's own libraries. GPUs
+/// come first. Throws a RunError that says why if there are none.
 std::vector<Candidate> find_devices(const std::string& library) {
   std::vector<Candidate> found;
   std::string cause;
@@ -141,6 +141,8 @@ std::vector<Candidate> find_devices(const std::string& library) {
   });
   return found;
 }
+
+}  // namespace
 
 std::string wanted_device(const std::string& option) { return option_or(option, "DUNNOCK_OPENCL_DEVICE"); }
 

@@ -34,10 +34,6 @@ struct Candidate {
   Traits traits;
 };
 
-/// The devices of the named library or, if there is no name, of the system's loader and of Mali's own libraries. GPUs
-/// come first. Throws a RunError that says why if there are none.
-std::vector<Candidate> find_devices(const std::string& library);
-
 /// The option, or else DUNNOCK_OPENCL_DEVICE.
 std::string wanted_device(const std::string& option);
 

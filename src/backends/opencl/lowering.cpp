@@ -61,6 +61,12 @@ Refusal value_refusal(const Graph& graph, const Node& node, ValueId value, const
   return takes_scales && size_of(type.dtype()) <= 4 ? Refusal() : text("it has no kernel for {}", element);
 }
 
+Shape element_strides(const backend::View& view, const ir::Type& type) {
+  Shape strides = broadcast_strides(type.shape, view.strides);
+  for (int64_t& stride : strides) stride /= static_cast<int64_t>(size_of(type.dtype()));
+  return strides;
+}
+
 }  // namespace
 
 const Lowerer& lowerer_for(const ir::Op& op) { return std::visit(Table{}, op); }
@@ -104,16 +110,6 @@ void Lowering::lower(const Placement& placement) {
   placement_ = &placement;
   placement.cluster ? lowerer_for(lead().op).lower(*this) : lower_copy(*this);
 }
-
-namespace {
-
-Shape element_strides(const backend::View& view, const ir::Type& type) {
-  Shape strides = broadcast_strides(type.shape, view.strides);
-  for (int64_t& stride : strides) stride /= static_cast<int64_t>(size_of(type.dtype()));
-  return strides;
-}
-
-}  // namespace
 
 Operand Lowering::operand(const backend::View& view, const ir::Type& type) {
   const Storage& storage = steps_.storages[view.storage];

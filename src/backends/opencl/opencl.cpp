@@ -26,11 +26,11 @@ class Fusion final : public backend::FusionRules {
 };
 
 /// What stays the same when a model's inputs change shape, and what does not.
-struct Outline {
+struct Fingerprint {
   Digest skeleton, sizes;
   double elements = 1;
 
-  explicit Outline(const Graph& graph) {
+  explicit Fingerprint(const Graph& graph) {
     Digester same;
     Digester changing;
     for (const Node& node : graph.nodes()) {
@@ -84,8 +84,8 @@ class Backend final : public backend::Backend {
         });
 
     const auto turn = workshop_->enter();
-    const Outline outline(graph);
-    const Baking baking = choose_baking(outline);
+    const Fingerprint fingerprint(graph);
+    const Baking baking = choose_baking(fingerprint);
     const Lowering::Setting setting{workshop_->traits, baking, weights, identity_,
                                     workshop_->overrides.separate_buffers ? 0 : workshop_->traits.largest_buffer};
     Lowering lowering(graph, setting, layout.storages,
@@ -95,7 +95,7 @@ class Backend final : public backend::Backend {
     for (const Placement& placement : layout.steps) lowering.lower(placement);
     Steps steps = lowering.finish();
     if (tuning_) tune(*workshop_, steps, baking, tuning_);
-    choose_tilings(steps, outline, baking);
+    choose_tilings(steps, fingerprint, baking);
     steps.slabs.allocate(*workshop_->device);
 
     std::vector<Edge> ends;
@@ -109,20 +109,20 @@ class Backend final : public backend::Backend {
 
  private:
   /// Kernels are made for the first shapes that a model comes with. All other shapes share a more general set.
-  Baking choose_baking(const Outline& outline) const {
+  Baking choose_baking(const Fingerprint& fingerprint) const {
     if (workshop_->overrides.baking) return *workshop_->overrides.baking;
     if (workshop_->traits.is_cpu) return Baking::nothing;
-    const Digest& first = first_sizes_.try_emplace(outline.skeleton, outline.sizes).first->second;
-    return first == outline.sizes ? Baking::everything : Baking::fixed;
+    const Digest& first = first_sizes_.try_emplace(fingerprint.skeleton, fingerprint.sizes).first->second;
+    return first == fingerprint.sizes ? Baking::everything : Baking::fixed;
   }
 
   /// General kernels keep their tilings until the model grows or shrinks fourfold, since a new one means a new build.
-  void choose_tilings(Steps& steps, const Outline& outline, Baking baking) const {
-    const auto scale = static_cast<int>(std::log2(outline.elements) / 2);
+  void choose_tilings(Steps& steps, const Fingerprint& fingerprint, Baking baking) const {
+    const auto scale = static_cast<int>(std::log2(fingerprint.elements) / 2);
     std::map<std::string, int> counts;
     for (Step& step : steps.list) {
       const Kernel& kernel = step.kernel;
-      const Digest key = Digest::of(outline.skeleton, scale, kernel.name, counts[kernel.name]++);
+      const Digest key = Digest::of(fingerprint.skeleton, scale, kernel.name, counts[kernel.name]++);
       const auto earlier = baking == Baking::everything ? choices_.end() : choices_.find(key);
       const auto same =
           earlier == choices_.end() ? std::nullopt : find_tiling(kernel, workshop_->traits, earlier->second);

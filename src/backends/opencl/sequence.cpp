@@ -58,7 +58,7 @@ class Sequence::ChainWriter {
     const int size = items[first].tiling.choice.items;
     source_.push_back(make_kernel(size, buffers_.size(), scratch_bytes_ + 32, start + links_));
     sequence_.launches_.push_back(
-        {first, end, std::move(source_), size, groups_, static_cast<uint32_t>(counters), std::move(buffers_)});
+        {first, end, std::move(source_), size, traits_.units, static_cast<uint32_t>(counters), std::move(buffers_)});
   }
 
  private:
@@ -107,7 +107,6 @@ class Sequence::ChainWriter {
   const Traits& traits_;
   Baking baking_;
   const Locate& locate_;
-  int64_t groups_ = traits_.units;
   KernelSource source_;
   std::string links_;
   std::vector<Address> buffers_;

@@ -36,7 +36,7 @@ class Sequence {
   /// The first item of a launch, and the one after its last.
   std::pair<size_t, size_t> items_of(size_t launch) const { return {launches_[launch].first, launches_[launch].end}; }
   void launch(size_t index, cl_command_queue queue, std::span<const cl_mem> buffers, cl_event* event);
-  /// Forgets the buffers of the last launches, some of which are about to be released.
+  /// Forgets the buffers of the last launches, which may have been released since.
   void unbind();
 
   /// For each item of a chain, when it was done in the last launch. The clock counts nanoseconds and wraps.
