@@ -3,6 +3,7 @@
 import numpy as np
 import onnxruntime
 from onnx import helper, numpy_helper
+from onnx.reference import ReferenceEvaluator
 
 import dunnock
 from contract import assert_close, assert_within_steps
@@ -110,6 +111,12 @@ def assert_agrees(model, *feeds, oracle=None, **tolerance):
 def check(op, *operands, steps=None, **attributes):
     """One operator gives what it does in ONNX Runtime, or with `steps`, integers that are that near."""
     assert_agrees(*one_node(op, operands, **attributes), steps=steps)
+
+
+def check_with_the_standard(op, *operands, **attributes):
+    """The same against ONNX's own evaluator, for what ONNX Runtime does not have."""
+    model, feeds = one_node(op, operands, **attributes)
+    assert_agrees(model, feeds, oracle=ReferenceEvaluator(model))
 
 
 def fallbacks(session):

@@ -4,7 +4,6 @@ import ml_dtypes
 import numpy as np
 import onnx
 import pytest
-from onnx.reference import ReferenceEvaluator
 from onnxruntime import quantization
 
 from contract import QUANTIZED_INPUTS, assert_among_peers, assert_close
@@ -14,6 +13,7 @@ from onnx_import.graphs import (
     Stored,
     assert_agrees,
     check,
+    check_with_the_standard,
     declare,
     fallbacks,
     float_products,
@@ -76,8 +76,7 @@ def test_integer_products_are_exact_with_any_zero_points(x_wrap, wrap):
     for backend in BACKENDS:
         assert_close(run(*one_node("MatMulInteger", [x, Stored(w), zero, zeros]), backend)[0], expected)
     filters = Stored(integers(np.uint8, 4, 3, 3, 2))
-    model, feeds = one_node("ConvInteger", [x, filters, zero, zeros], pads=[1, 2, 0, 1], strides=[2, 1])
-    assert_agrees(model, feeds, oracle=ReferenceEvaluator(model))
+    check_with_the_standard("ConvInteger", x, filters, zero, zeros, pads=[1, 2, 0, 1], strides=[2, 1])
 
 
 @BYTES

@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
-from onnx.reference import ReferenceEvaluator
 
 from onnx_import.graphs import (
     Stored,
     assert_agrees,
     check,
+    check_with_the_standard,
     floats,
     integers,
     ints,
@@ -15,7 +15,6 @@ from onnx_import.graphs import (
     make_model,
     node,
     normal,
-    one_node,
 )
 
 SEEDS = range(24)
@@ -112,8 +111,7 @@ def test_resize(mode, transform, target):
 @pytest.mark.parametrize("antialias", [0, 1])
 def test_resize_any_axes(shape, sizes, mode, antialias):
     options = {"antialias": antialias} if mode != "nearest" else {}
-    model, feeds = one_node("Resize", [normal(*shape), None, None, ints(*sizes)], mode=mode, **options)
-    assert_agrees(model, feeds, oracle=ReferenceEvaluator(model))
+    check_with_the_standard("Resize", normal(*shape), None, None, ints(*sizes), mode=mode, **options)
 
 
 @pytest.mark.parametrize("mode", ["nearest", "linear"])
@@ -126,8 +124,7 @@ def test_resize_bytes(mode):
 @pytest.mark.parametrize("align_corners", [0, 1])
 def test_grid_sample_far_outside_the_image(mode, padding_mode, align_corners):
     operands = [normal(2, 3, 5, 6), normal(2, 4, 7, 2) * 2]
-    model, feeds = one_node("GridSample", operands, mode=mode, padding_mode=padding_mode, align_corners=align_corners)
-    assert_agrees(model, feeds)
+    check("GridSample", *operands, mode=mode, padding_mode=padding_mode, align_corners=align_corners)
 
 
 REGIONS = np.array([[1, 2, 9, 14], [-6, -3, 5, 4], [10, 3, 40, 30], [4, 4, 4.5, 4.2]], np.float32)
@@ -150,8 +147,7 @@ def test_max_roi_pool():
 def test_deform_conv_with_groups_strides_and_a_mask():
     operands = [normal(2, 4, 6, 7), Stored(normal(6, 2, 3, 2)), normal(2, 24, 3, 6), normal(6), normal(2, 12, 3, 6)]
     options = {"group": 2, "offset_group": 2, "strides": [2, 1], "dilations": [1, 2], "pads": [1, 0, 1, 1]}
-    model, feeds = one_node("DeformConv", operands, kernel_shape=[3, 2], **options)
-    assert_agrees(model, feeds, oracle=ReferenceEvaluator(model))
+    check_with_the_standard("DeformConv", *operands, kernel_shape=[3, 2], **options)
 
 
 def test_group_norms_between_convolutions_need_no_transposes():

@@ -2,17 +2,10 @@
 
 import numpy as np
 import pytest
-from onnx.reference import ReferenceEvaluator
 
 import dunnock
 from contract import assert_close
-from onnx_import.graphs import Stored, assert_agrees, check, integers, ints, normal, one_node, run
-
-
-def check_with_the_standard(op, *operands, **attributes):
-    """For what ONNX Runtime does not have."""
-    model, feeds = one_node(op, operands, **attributes)
-    assert_agrees(model, feeds, oracle=ReferenceEvaluator(model))
+from onnx_import.graphs import Stored, check, check_with_the_standard, integers, ints, normal, one_node, run
 
 
 @pytest.mark.parametrize(

@@ -84,13 +84,14 @@ def test_operations(function, expected):
     assert_close(run(function, X), expected)
 
 
+def arranged(array, layout):
+    """A channels-last array, in `layout`."""
+    return np.moveaxis(array, -1, 1) if layout == "channels_first" else array
+
+
 def run_spatial(layout, function, x):
-    """The same for a channels-last x and result. `function` is also given what puts an array into `layout`."""
-
-    def arrange(array):
-        return np.moveaxis(array, -1, 1) if layout == "channels_first" else array
-
-    y = run(lambda b, x: function(b, x, arrange), arrange(x))
+    """As `run`, for a function that works in `layout`. Both x and the result are channels-last."""
+    y = run(function, arranged(x, layout))
     return np.moveaxis(y, 1, -1) if layout == "channels_first" else y
 
 
@@ -118,7 +119,7 @@ def test_convolution(layout, axes, options, padding):
     windows = patches(x, 3, options.get("stride", 1), padding, dilation=options.get("dilation", 1))
     parts = zip(np.split(windows, groups, axes + 1), np.split(np.moveaxis(w, -1, 1), groups), strict=True)
     expected = np.concatenate([np.tensordot(part, np.moveaxis(v, 0, -1), axes + 1) for part, v in parts], -1) + bias
-    y = run_spatial(layout, lambda b, x, arrange: b.conv(x, arrange(w), bias, layout=layout, **options), x)
+    y = run_spatial(layout, lambda b, x: b.conv(x, arranged(w, layout), bias, layout=layout, **options), x)
     assert_close(y, expected)
 
 
@@ -132,7 +133,7 @@ def test_transposed_convolution(layout, size, padding, kept):
     for i, j in itertools.product(range(size), repeat=2):
         full[:, i : i + 10 : 2, j : j + 10 : 2] += x @ w[:, i, j].T
     options = {"stride": 2, "padding": padding, "layout": layout, "transposed": True}
-    assert_close(run_spatial(layout, lambda b, x, arrange: b.conv(x, arrange(w), **options), x), full[:, kept, kept])
+    assert_close(run_spatial(layout, lambda b, x: b.conv(x, arranged(w, layout), **options), x), full[:, kept, kept])
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
@@ -146,7 +147,7 @@ def test_transposed_convolution(layout, size, padding, kept):
 )
 def test_pools(layout, method, options, fill, reduction):
     x = noise(2, 7, 8, 3)
-    y = run_spatial(layout, lambda b, x, _: getattr(b, method)(x, 3, padding=1, layout=layout, **options), x)
+    y = run_spatial(layout, lambda b, x: getattr(b, method)(x, 3, padding=1, layout=layout, **options), x)
     assert_close(y, reduction(patches(x, 3, 3, [(1, 1)] * 2, fill), (-1, -2)))
 
 
@@ -157,7 +158,7 @@ def test_pools(layout, method, options, fill, reduction):
 )
 def test_resize(layout, options, expected):
     x = np.float32([0, 12]).reshape(1, 1, 2, 1)
-    y = run_spatial(layout, lambda b, x, _: b.resize(x, 2, 4, layout=layout, **options), x)
+    y = run_spatial(layout, lambda b, x: b.resize(x, 2, 4, layout=layout, **options), x)
     assert_close(y, np.float32([expected] * 2).reshape(1, 2, 4, 1))
 
 
@@ -188,22 +189,16 @@ def test_quantized_convolution(layout):
     random = np.random.default_rng(0)
     x, w = random.integers(0, 256, (1, 6, 6, 8), np.uint8), random.integers(-127, 128, (4, 3, 3, 8), np.int8)
     scales, bias = np.float32([1, 2, 3, 4]) / 1000, np.int32([100, -2000, 0, 5000])
-
-    def model(b, arrange):
-        weights = b.constant(arrange(w), Quantization(scales))
-        image = b.input("x", "uint8", arrange(x).shape, Quantization(0.02, 120))
-        y = b.conv(image, weights, b.constant(bias, Quantization(scales * 0.02)), padding=1, layout=layout)
-        return b.quantize(y, "int8", Quantization(0.05, -3))
-
-    def arrange(array):
-        return np.moveaxis(array, -1, 1) if layout == "channels_first" else array
-
     b = dunnock.Builder()
-    b.output("y", model(b, arrange))
+    weights = b.constant(arranged(w, layout), Quantization(scales))
+    image = b.input("x", "uint8", arranged(x, layout).shape, Quantization(0.02, 120))
+    y = b.conv(image, weights, b.constant(bias, Quantization(scales * 0.02)), padding=1, layout=layout)
+    b.output("y", b.quantize(y, "int8", Quantization(0.05, -3)))
     session = dunnock.Session(b)
     sums = np.tensordot(patches(x - 120.0, 3, 1, [(1, 1)] * 2), w.transpose(3, 1, 2, 0), 3) + bias
     assert session.outputs[0].quantization == Quantization(0.05, -3)
-    assert_within_steps(session.run(arrange(x))["y"], arrange(session.outputs[0].quantize(sums * scales * 0.02)))
+    expected = session.outputs[0].quantize(sums * scales * 0.02)
+    assert_within_steps(session.run(arranged(x, layout))["y"], arranged(expected, layout))
 
 
 def test_open_dimensions_follow_the_input():

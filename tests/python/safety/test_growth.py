@@ -2,7 +2,6 @@
 
 import ctypes
 import os
-import threading
 
 import numpy as np
 import pytest
@@ -12,6 +11,7 @@ import dunnock
 from contract import assert_close
 from onnx_import.graphs import declare, load, make_graph, make_model, node, normal
 from safety.models import X, chain
+from safety.stacks import on_a_small_stack
 
 pytestmark = pytest.mark.full
 SLACK = 64 << 10
@@ -41,16 +41,6 @@ def assert_flat(step, count, record_property):
     record_property("growth", growth := heap_bytes() - before)
     assert growth < SLACK
     assert len(os.listdir("/proc/self/fd")) == files
-
-
-def on_a_small_stack(work):
-    results = []
-    before = threading.stack_size(256 << 10)
-    thread = threading.Thread(target=lambda: results.append(work()))
-    thread.start()
-    threading.stack_size(before)
-    thread.join()
-    return results[0]
 
 
 def test_a_million_runs(record_property):

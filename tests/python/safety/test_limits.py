@@ -2,7 +2,6 @@
 
 import io
 import pickle
-import threading
 import zipfile
 
 import numpy as np
@@ -12,6 +11,7 @@ from ai_edge_litert import schema_py_generated as schema
 import dunnock
 from onnx_import.graphs import BACKENDS, declare, ints, load, make_model, node, one_node
 from safety.models import X, calling, chain, endless, nested_loops
+from safety.stacks import on_a_small_stack
 from tflite.writer import Graph, Model, given, single
 
 MIB = 1 << 20
@@ -66,19 +66,12 @@ def test_loops_within_loops_are_not_all_unrolled():
 
 
 def test_the_deepest_nesting_fits_a_small_stack():
-    results = []
+    models = [calling(128, 1).SerializeToString(), nested_loops(30, 1).SerializeToString(), tflite_calls(128, 1)]
 
     def work():
-        for model in (calling(128, 1), nested_loops(30, 1)):
-            results.extend(y[0] for y in load(model, limits={"nesting": 128}).run([X]).values())
-        results.extend(y[0] for y in dunnock.Session(tflite_calls(128, 1), limits={"nesting": 128}).run([X]).values())
+        return [y[0] for model in models for y in dunnock.Session(model, limits={"nesting": 128}).run([X]).values()]
 
-    before = threading.stack_size(MIB)
-    thread = threading.Thread(target=work)
-    thread.start()
-    threading.stack_size(before)
-    thread.join()
-    assert results == [-1, 2, -1]
+    assert on_a_small_stack(work, MIB) == [-1, 2, -1]
 
 
 @pytest.mark.parametrize("shape", [(1 << 20, 1 << 20), (0, 1 << 40)])
