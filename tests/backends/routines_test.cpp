@@ -163,7 +163,7 @@ TEST(Routines, ExtremesAndTheirFirstPositions) {
 }
 
 TEST(Routines, TopKKeepsTiesInOrder) {
-  check({DType::f32, DType::f32, DType::i8, DType::i32}, {24}, [](Sketch& s, DType dtype) {
+  check({DType::f32, DType::i8, DType::i32}, {24}, [](Sketch& s, DType dtype) {
     const Value x = rough(s, any_matrix(s, 1000), dtype);
     const int64_t k = s.chance(20) ? x.dim(1) : s.between(1, x.dim(1) / s.one_of({1, 5, 50}) + 1);
     const auto [values, positions] = ops::top_k(x, std::min(k, x.dim(1)), 1, s.chance());

@@ -146,13 +146,6 @@ def test_streams_keep_their_own_state(data):
     np.testing.assert_equal(stream.run(frame), first)
 
 
-def test_reads_labels_and_metadata(data):
-    session = dunnock.Session(data / "models" / "mobilenet_v1_025_224_float.tflite")
-    assert session.labels[653].startswith("military uniform")
-    assert (session.inputs[0].mean, session.inputs[0].std) == ((127.5,), (127.5,))
-    assert session.metadata
-
-
 @pytest.mark.parametrize(
     ("quantization", "stored"),
     [

@@ -254,6 +254,7 @@ def test_a_nine_is_read(data, name):
 
 def test_published_metadata(data):
     session = dunnock.Session(path_of(data, "mobilenet_v1_025_224_float"))
+    assert session.metadata
     assert (session.inputs[0].mean, session.inputs[0].std) == ((127.5,), (127.5,))
     photo = as_input(Image.open(data / "inputs/grace_hopper.bmp"), session.inputs[0], -1, 1)
     assert len(session.labels) == next(iter(session.run([photo]).values())).size
