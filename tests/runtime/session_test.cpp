@@ -98,6 +98,7 @@ TEST(CallersMemory, ASteadyRunAllocatesNothing) {
   f.session.run(inputs, outputs);
   const int64_t before = allocations;
   for (int round = 0; round < 5; ++round) f.session.run(inputs, outputs);
+  if (before == 0) GTEST_SKIP() << "allocations are not counted";
   EXPECT_EQ(allocations, before);
 }
 

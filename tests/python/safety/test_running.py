@@ -178,3 +178,4 @@ def test_a_file_that_keeps_changing_gives_the_same_results_or_an_error(tmp_path,
     finally:
         done.set()
         thread.join()
+    np.testing.assert_array_equal(*dunnock.Session(path).run([x]).values(), expected)
