@@ -37,8 +37,8 @@ Outcome run(const Sketch& sketch, const Values& outputs, const Target& target);
 Outcome run_on(const Sketch& sketch, const Values& outputs, std::unique_ptr<backend::Backend> backend,
                bool optimize = true);
 
-/// The same bits, for integers. Floats are within `tolerance` of the largest expected magnitude, with NaN and the
-/// infinities in the same places. Integers may be `steps` apart.
+/// Integers are at most `steps` apart. Floats are within `tolerance` of the largest expected magnitude, with NaN and
+/// the infinities in the same places.
 ::testing::AssertionResult matches(const Tensor& actual, const Tensor& expected, double tolerance = 1e-5,
                                    int steps = 0);
 

@@ -1,5 +1,5 @@
-// The operator table and the random graphs, on OpenCL. Each seed is a build, so there are few unless DUNNOCK_SEEDS
-// asks.
+// The operator table and the random graphs, on OpenCL.
+// Each seed is a build, so there are few unless DUNNOCK_SEEDS asks.
 #include <cmath>
 
 #include "backends/opencl/setups.hpp"
@@ -74,7 +74,7 @@ Values scan(Sketch& s) {
   return {ops::scan(s.one_of({Reduction::sum, Reduction::product}), x, s.between(0, 2), s.chance(), s.chance())};
 }
 
-// The CPU runs these by their plain evaluation, so the table has none of them.
+// The operator table has none of these.
 TEST(OpenclAlgorithms, MatchTheReference) {
   for (int64_t seed = 0; seed < seed_count(2); ++seed) {
     for (const auto make : {top_k, suppression, scan}) {

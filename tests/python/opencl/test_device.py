@@ -5,7 +5,6 @@ import os
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import onnx
@@ -118,7 +117,7 @@ def test_an_index_out_of_range_fails_the_run(mali):
 
 
 @pytest.mark.parametrize("start", [1, -2, -(2**40), 2**40])
-def test_a_slice_from_any_start_is_as_on_the_cpu(mali: Any, start: int) -> None:
+def test_a_slice_from_any_start_is_as_on_the_cpu(mali, start):
     graph = """g (float[5, 8] x, int64[1] start) => (float[n, 8] y) <int64[1] end = {9}> {
         part = Slice(x, start, end)
         y = Sigmoid(part)

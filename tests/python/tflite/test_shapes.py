@@ -1,4 +1,4 @@
-"""Models that are run at other shapes than they were saved at, and shapes that other engines got wrong."""
+"""Models that are run at other shapes than they were saved at, and corner cases of shapes, types and fp16."""
 
 import numpy as np
 import pytest

@@ -22,6 +22,7 @@ print(dunnock.Session(sys.argv[1]).run(numpy.asarray(Image.open(sys.argv[2]))[No
 """
 SYSTEM_LIBRARIES = r"(ld-linux.*|lib(c|m|z|gcc_s|stdc\+\+))\.so\.\d+"
 SNEAKER = 7
+PIP = (sys.executable, "-m", "pip")
 
 
 @pytest.fixture
@@ -75,18 +76,7 @@ def assert_pip_installs(output_of, best_class, demo, tmp_path):
     def check(*arguments, **variables):
         output_of(sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv")
         python = tmp_path / "venv" / "bin" / "python"
-        output_of(
-            sys.executable,
-            "-m",
-            "pip",
-            "--python",
-            python,
-            "install",
-            "--no-compile",
-            "pillow",
-            *arguments,
-            **variables,
-        )
+        output_of(*PIP, "--python", python, "install", "--no-compile", "pillow", *arguments, **variables)
         assert best_class(python.with_name("dunnock")) == SNEAKER
         assert int(output_of(python, "-c", PYTHON_USER, *demo, cwd=tmp_path)) == SNEAKER
 
@@ -124,19 +114,15 @@ def test_the_packages(packages, assert_pip_installs, best_class, output_of, root
     wheel, debian = packages()
     assert_pip_installs(wheel)
     home, python = f"PYTHONUSERBASE={tmp_path}/home", os.path.realpath(sys.executable)
-    pip = (sys.executable, "-m", "pip", "--python", python)
+    pip = (*PIP, "--python", python)
     output_of("env", home, *pip, "install", "--user", "--no-deps", "--break-system-packages", wheel)
     assert best_class("env", home, tmp_path / "home/bin/dunnock") == SNEAKER
     assert best_class(tmp_path / "root/usr/bin/dunnock") == SNEAKER
     output_of("apt-get", "install", "--simulate", debian)
     with tarfile.open(next(tmp_path.glob("dist/*.tar.gz"))) as sdist:
         shipped = {name.removeprefix(f"dunnock-{dunnock.__version__}/") for name in sdist.getnames()}
-    assert (
-        set(
-            output_of("git", "ls-files", "CMakeLists.txt", "cli", "cmake", "include", "python", "src", cwd=root).split()
-        )
-        <= shipped
-    )
+    sources = output_of("git", "ls-files", "CMakeLists.txt", "cli", "cmake", "include", "python", "src", cwd=root)
+    assert set(sources.split()) <= shipped
 
 
 @pytest.mark.full
@@ -153,19 +139,7 @@ def test_the_arm64_packages_under_emulation(packages, best_class, output_of, roo
 
     site, sysroot = tmp_path / "site", root / "build/sysroot/aarch64-linux-gnu-python"
     platforms = [f"--platform={tag}" for tag in (*wheel.stem.split("-")[-1].split("."), "manylinux_2_28_aarch64")]
-    output_of(
-        sys.executable,
-        "-m",
-        "pip",
-        "install",
-        "--no-compile",
-        "--only-binary=:all:",
-        *platforms,
-        "--target",
-        site,
-        wheel,
-        "pillow",
-    )
+    output_of(*PIP, "install", "--no-compile", "--only-binary=:all:", *platforms, "--target", site, wheel, "pillow")
     assert best_class(*emulated(sysroot), site / "dunnock.scripts" / "dunnock") == SNEAKER
     python = sysroot / "usr" / "bin" / f"python{sysconfig.get_python_version()}"
     assert int(output_of(*emulated(sysroot), python, "-c", PYTHON_USER, *demo, PYTHONPATH=str(site))) == SNEAKER
