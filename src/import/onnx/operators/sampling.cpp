@@ -138,7 +138,7 @@ Values deform_conv(const Call& c) {
   const int64_t groups = c.size("offset_group", 1);
   const Shape outputs = c.in(2).shape().sub(2);
   // Each group of channels is an image of its own, and the positions are [images, kernel..., outputs...].
-  const Shape places = Shape{x.dim(0) * groups} + kernel + outputs;
+  const Shape places = Shape{Shape{x.dim(0), groups}.elements()} + kernel + outputs;
   const Value images =
       ops::move_axis(ops::reshape(x, Shape{x.dim(0)} + sizes + Shape{groups, x.dim(-1) / groups}), -2, 1);
   const Value offsets = ops::reshape(c.in(2), places.sub(0, 1 + kernel.size()) + Shape{rank} + outputs);

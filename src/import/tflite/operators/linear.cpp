@@ -25,6 +25,7 @@ Value in_rows(Value weights, fb::WeightLayout layout) {
     case fb::WeightLayout::tiles_4x16: {
       // They are declared as uint8, and stored with the top bit flipped.
       const Element& declared = weights.element();
+      require(is_byte(declared.dtype()), "weights in tiles of 4 x 16 must be bytes, not {}", declared);
       return untile(ops::bitcast(weights, Element(DType::i8, declared.scale(), declared.zero_point() - 128)), 4, 16);
     }
   }

@@ -192,7 +192,7 @@ Results svdf(const Call& op) {
   const Value latest = ops::unsqueeze(ops::linear(x, weights_for(x, op, 1)), {2});
   const Value memory = ops::concat(std::array{ops::slice(before, 2, {.start = 1}), latest}, 2, before.element());
   op.update(4, memory);
-  const Shape by_unit{x.dim(0), over_time.dim(0) / options.rank, options.rank * over_time.dim(1)};
+  const Shape by_unit{x.dim(0), over_time.dim(0) / options.rank, Shape{options.rank, over_time.dim(1)}.elements()};
   const Value sums = ops::reduce(Reduction::sum, ops::reshape(memory * over_time, by_unit), {2}, false);
   const Value bias = bias_for(before, over_time, op, 3);
   return activate(bias ? sums + bias : sums, options.activation);

@@ -24,7 +24,7 @@ Windows windows_over(const Shape& image, fb::Padding padding, const Shape& sizes
   Windows windows;
   for (size_t i = 0; i < strides.size(); ++i) {
     const Window window{sizes[i], strides[i], dilations[i]};
-    require(window.size > 0 && window.stride > 0 && window.dilation > 0,
+    require(window.size > 0 && window.size <= INT32_MAX && window.stride > 0 && window.dilation > 0,
             "a window of {} with strides {} and dilations {} is not valid", sizes, strides,
             dilations.sub(0, strides.size()));
     windows.push_back(padding == fb::Padding::same ? ops::pad_same(window, image[i + 1]) : window);
