@@ -230,5 +230,20 @@ File parse(const Source& source) {
   return file;
 }
 
+EntryPoint read_signature(const Source& source, const File& file, const fb::Signature& signature) {
+  require(signature.subgraph() < file.subgraphs.size(), "the signature's subgraph {} does not exist",
+          signature.subgraph());
+  const auto read_ports = [&](const auto* tables) {
+    Ports ports;
+    for (const fb::Port* port : items(tables)) {
+      require(port->tensor() < file.subgraphs[signature.subgraph()].tensors.size(),
+              "the signature's tensor {} does not exist", port->tensor());
+      ports.push_back({source.string(port->name()), static_cast<int32_t>(port->tensor())});
+    }
+    return ports;
+  };
+  return {signature.subgraph(), read_ports(signature.inputs()), read_ports(signature.outputs())};
+}
+
 }  // namespace tflite
 }  // namespace dunnock::import

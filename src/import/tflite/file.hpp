@@ -112,6 +112,19 @@ struct File {
 
 File parse(const Source& source);
 
+struct Port {
+  std::string name;
+  int32_t tensor = 0;
+};
+using Ports = std::vector<Port>;
+
+struct EntryPoint {
+  size_t subgraph = 0;
+  Ports inputs, outputs;
+};
+
+EntryPoint read_signature(const Source& source, const File& file, const fb::Signature& signature);
+
 /// A list that a table may leave out, as a range.
 template <class T>
 const flatbuffers::Vector<T>& items(const flatbuffers::Vector<T>* list) {

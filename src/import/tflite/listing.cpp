@@ -21,14 +21,10 @@ FileTensor list_tensor(const TensorDef& def, const fb::Tensor& table, size_t ind
   return tensor;
 }
 
-template <class Tables>
-std::map<std::string, int32_t> list_ports(const Source& source, const Tables* tables, const FileGraph& graph) {
-  std::map<std::string, int32_t> ports;
-  for (const fb::Port* port : items(tables)) {
-    require(port->tensor() < graph.tensors.size(), "the signature's tensor {} does not exist", port->tensor());
-    ports[source.string(port->name())] = static_cast<int32_t>(port->tensor());
-  }
-  return ports;
+std::map<std::string, int32_t> by_name(const Ports& ports) {
+  std::map<std::string, int32_t> tensors;
+  for (const Port& port : ports) tensors[port.name] = port.tensor;
+  return tensors;
 }
 
 }  // namespace
@@ -48,11 +44,9 @@ FileInfo describe_tflite(const BlobPtr& blob) {
       graph.operators.push_back({op.type, op.fields.inputs, op.fields.outputs});
   }
   for (const fb::Signature* table : items(source.model().signatures())) {
-    require(table->subgraph() < info.graphs.size(), "the signature's subgraph {} does not exist", table->subgraph());
-    const FileGraph& graph = info.graphs[table->subgraph()];
-    info.signatures.push_back({source.string(table->key()), table->subgraph(),
-                               list_ports(source, table->inputs(), graph),
-                               list_ports(source, table->outputs(), graph)});
+    const EntryPoint entry = read_signature(source, file, *table);
+    info.signatures.push_back(
+        {source.string(table->key()), entry.subgraph, by_name(entry.inputs), by_name(entry.outputs)});
   }
   return info;
 }

@@ -13,17 +13,6 @@ namespace dunnock::import {
 namespace tflite {
 namespace {
 
-struct Port {
-  std::string name;
-  int32_t tensor = 0;
-};
-using Ports = std::vector<Port>;
-
-struct EntryPoint {
-  size_t subgraph = 0;
-  Ports inputs, outputs;
-};
-
 EntryPoint first_subgraph(const Source& source, const File& file) {
   const SubgraphDef& graph = file.subgraphs[0];
   for (const auto* list : {&graph.inputs, &graph.outputs}) {
@@ -33,21 +22,6 @@ EntryPoint first_subgraph(const Source& source, const File& file) {
   for (const int32_t input : graph.inputs) entry.inputs.push_back({graph.tensor(input).name, input});
   for (const int32_t output : graph.outputs) entry.outputs.push_back({graph.tensor(output).name, output});
   return entry;
-}
-
-EntryPoint read_signature(const Source& source, const File& file, const fb::Signature& signature) {
-  require(signature.subgraph() < file.subgraphs.size(), "the signature's subgraph {} does not exist",
-          signature.subgraph());
-  const auto read_ports = [&](const auto* tables) {
-    Ports ports;
-    for (const fb::Port* port : items(tables)) {
-      require(port->tensor() < file.subgraphs[signature.subgraph()].tensors.size(),
-              "the signature's tensor {} does not exist", port->tensor());
-      ports.push_back({source.string(port->name()), static_cast<int32_t>(port->tensor())});
-    }
-    return ports;
-  };
-  return {signature.subgraph(), read_ports(signature.inputs()), read_ports(signature.outputs())};
 }
 
 Port find_tensor(const SubgraphDef& graph, const Ports& outputs, const TensorRef& ref) {
