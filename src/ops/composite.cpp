@@ -17,8 +17,7 @@ Value expand(const ir::Softmax& op, Value x) {
 }
 
 Value expand(const ir::Normalize& op, Value x) {
-  Shape axes;
-  for (size_t axis = op.first; axis <= op.last; ++axis) axes.push_back(static_cast<int64_t>(axis));
+  const Shape axes = axis_range(static_cast<int64_t>(op.first), static_cast<int64_t>(op.last) + 1);
   if (op.center) x = x - reduce(Reduction::mean, x, axes, true);
   return x * unary(Fn::rsqrt, reduce(Reduction::mean, square(x), axes, true) + op.epsilon);
 }

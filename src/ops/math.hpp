@@ -19,7 +19,7 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 Value convert(Value x, const Element& element);
 /// Float32 if x is quantized, and otherwise x.
 Value dequantize(Value x);
-/// A scalar that can be combined with x: of its type, or float32 if it is quantized.
+/// A scalar that can be combined with x: of its type, or float32 if it is quantized or a 16-bit float.
 Value scalar_like(Value x, double value);
 
 /// Any function of base/function.hpp, with its parameters.

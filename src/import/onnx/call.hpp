@@ -87,8 +87,6 @@ class Call {
   bool widen_ = false;
 };
 
-inline Shape to_shape(const Ints& ints) { return {ints.begin(), ints.end()}; }
-
 /// `value`, which must be from `least` to `Call::kMaxSize`.
 int64_t checked_size(std::string_view what, int64_t value, int64_t least = 1);
 

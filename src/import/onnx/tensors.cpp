@@ -40,8 +40,6 @@ ConstantPtr from_integers(const std::vector<int64_t>& values, size_t width, size
   return Constant::of(data);
 }
 
-Shape shape_of(const std::vector<int64_t>& dims) { return {dims.begin(), dims.end()}; }
-
 size_t parse_size(std::string_view key, std::string_view digits) {
   size_t value = 0;
   const char* const end = digits.data() + digits.size();
@@ -91,7 +89,7 @@ Stored Stored::of(const Tensor& tensor) {
 Stored TensorReader::dense(const Message& tensor) try {
   const DataType& declared = data_type(tensor.integer(TensorProto::kDataType));
   if (!declared.held_as) return {&declared, {}, nullptr};
-  const ir::Type type{declared.dtype(), shape_of(tensor.integers(TensorProto::kDims))};
+  const ir::Type type{declared.dtype(), to_shape(tensor.integers(TensorProto::kDims))};
   type.validate();
   const int bits = declared.narrow_bits;
   if (bits == 0) return {&declared, type, data_of(tensor, type.dtype(), type.bytes())};
@@ -105,7 +103,7 @@ Stored TensorReader::sparse(const Message& tensor) {
   Stored values = dense(tensor.message(SparseTensorProto::kValues));
   if (!values.constant) return values;
   const Stored indices = dense(tensor.message(SparseTensorProto::kIndices));
-  const ir::Type type{values.type.element, shape_of(tensor.integers(SparseTensorProto::kDims))};
+  const ir::Type type{values.type.element, to_shape(tensor.integers(SparseTensorProto::kDims))};
   type.validate();
   const int64_t count = values.type.shape.elements();
   require(indices.constant && indices.type.dtype() == DType::i64 &&

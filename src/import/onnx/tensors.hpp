@@ -13,6 +13,8 @@
 
 namespace dunnock::import::onnx {
 
+inline Shape to_shape(const std::vector<int64_t>& ints) { return {ints.begin(), ints.end()}; }
+
 /// One of ONNX's element types.
 struct DataType {
   const char* name;

@@ -170,7 +170,7 @@ TensorInfo TensorDef::describe(const Source& source, std::string as, int64_t ind
                   .has_rank = has_rank,
                   .default_shape = type.shape,
                   .index = index};
-  if (type.element.quantized()) info.quantization = *type.element.quantization();
+  if (scaling) info.quantization = *scaling;
   return info;
 }
 

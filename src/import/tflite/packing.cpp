@@ -34,8 +34,7 @@ SparseLayout::SparseLayout(const fb::Sparsity& table, const Shape& shape) : shap
   const Shape order = to_shape(items(table.order()));
   const Shape block_axes = to_shape(items(table.block_axes()));
   const auto& levels = items(table.levels());
-  Shape axes;
-  for (size_t axis = 0; axis < shape.size() + block_axes.size(); ++axis) axes.push_back(static_cast<int64_t>(axis));
+  const Shape axes = ops::axis_range(0, std::ssize(shape) + std::ssize(block_axes));
   require(shape.elements() > 0 && levels.size() == order.size() && std::ranges::is_permutation(order, axes),
           "its sparse axes {} do not fit its shape {}", order, shape);
 

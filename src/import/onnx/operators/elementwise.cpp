@@ -1,6 +1,4 @@
 // Operators that work on each element apart.
-#include <cmath>
-
 #include "import/onnx/operators.hpp"
 #include "import/onnx/operators/functions.hpp"
 
@@ -110,7 +108,7 @@ Values celu(const Call& c) {
 }
 
 Values shrink(const Call& c) {
-  const Value x = c.in(0).element().real() ? c.in(0) : ops::convert(c.in(0), DType::f64);
+  const Value x = as_real(c.in(0));
   const Value is_small = binary(Fn::less_equal, unary(Fn::abs, x), c.real("lambd", 0.5F));
   return {select(is_small, ops::scalar_like(x, 0), x - unary(Fn::sign, x) * c.real("bias", 0))};
 }

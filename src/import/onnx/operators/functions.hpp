@@ -16,6 +16,9 @@ Value in_either_layout(const Call& c, Value x, Function function) {
   return c.flag("channels_last") ? function(ranked(x, 2)) : to_channels_first(function(to_channels_last(x)));
 }
 
+/// x, as float64 if it holds plain integers.
+inline Value as_real(Value x) { return x.element().real() ? x : ops::convert(x, DType::f64); }
+
 /// x with dimensions of 1 after it, so that it broadcasts from `axis` on against a value of `rank`.
 Value align_at(Value x, int64_t axis, int64_t rank);
 

@@ -15,9 +15,7 @@ Values matmul(const Call& c) { return {ops::matmul(c.in(0), c.in(1))}; }
 Value general_product(const Call& c, Value a, Value b, Value addend, double beta) {
   ops::MatMulOptions options{.transpose_a = c.flag("transA"), .transpose_b = c.flag("transB")};
   const double alpha = c.real("alpha", 1);
-  const auto times = [](Value x, double factor) {
-    return factor == 1 ? x : (x.element().real() ? x : ops::convert(x, DType::f64)) * factor;
-  };
+  const auto times = [](Value x, double factor) { return factor == 1 ? x : as_real(x) * factor; };
   const int64_t columns = ranked(b, 2, 2).dim(options.transpose_b ? 0 : 1);
   if (beta == 0) addend = {};
   if (addend && alpha == 1 && addend.element().real() && addend.rank() > 0 && addend.elements() == columns &&

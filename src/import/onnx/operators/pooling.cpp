@@ -67,7 +67,7 @@ Value positions_of(const Call& c, Value greatest, Value x, const ops::Windows& w
   Graph& graph = c.graph();
   const Shape image = spatial_shape(x);
   const auto area = static_cast<double>(image.elements());
-  const Value is_less = ops::binary(Fn::less, window_contents(x, windows, {}), ops::unsqueeze(greatest, {-2}));
+  const Value is_less = ops::binary(Fn::less, window_contents(x, windows), ops::unsqueeze(greatest, {-2}));
   const Value candidates =
       keep_where(ops::logical_not(is_less), ops::unsqueeze(window_positions(graph, image, windows), {-1}), area);
   Value within = ops::reduce(Reduction::min, candidates, {-2}, false);

@@ -24,8 +24,6 @@ class Reducer {
   bool keep_;
 };
 
-Value as_real(Value x) { return x.element().real() ? x : ops::convert(x, DType::f64); }
-
 template <Reduction kKind>
 Values reduce(const Call& c) {
   return {Reducer(c)(kKind, c.in(0))};

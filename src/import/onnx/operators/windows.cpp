@@ -38,9 +38,9 @@ ops::Windows windows_over(const Call& c, Value x, const Shape& sizes) {
   return windows;
 }
 
-Value window_contents(Value x, const ops::Windows& windows, Value padding) {
+Value window_contents(Value x, const ops::Windows& windows) {
   const Value flat = ops::reshape(x, {x.dim(0), spatial_shape(x).elements(), x.dim(-1)});
-  return ops::gather(ops::pad_axis(flat, 1, 0, 1, padding), window_positions(x.graph(), spatial_shape(x), windows), 1);
+  return ops::gather(ops::pad_axis(flat, 1, 0, 1), window_positions(x.graph(), spatial_shape(x), windows), 1);
 }
 
 Value window_positions(Graph& graph, const Shape& image, const ops::Windows& windows) {

@@ -18,8 +18,8 @@ ops::Windows windows_over(const Call& c, Value x, const Shape& sizes);
 /// The dimensions between the first and the last.
 inline Shape spatial_shape(Value x) { return x.shape().sub(1, x.shape().size() - 1); }
 
-/// For [batch, spatial..., channels], what each window covers: [batch, outputs..., taps, channels].
-Value window_contents(Value x, const ops::Windows& windows, Value padding);
+/// For [batch, spatial..., channels], what each window covers: [batch, outputs..., taps, channels]. Padding is zero.
+Value window_contents(Value x, const ops::Windows& windows);
 
 /// The row-major position within `image` of each tap of each window, or the image's size where that is padding.
 Value window_positions(Graph& graph, const Shape& image, const ops::Windows& windows);
