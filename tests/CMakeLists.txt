@@ -29,8 +29,8 @@ dunnock_test(test_routines LABEL kernels USES test_support SOURCES backends/rout
 dunnock_test(test_optimizer USES test_support SOURCES
   backends/arena_test.cpp backends/cores_test.cpp backends/views_test.cpp rewrite/rules_test.cpp)
 dunnock_test(test_core LABEL safety USES test_support dunnock_api SOURCES
-  base/numbers_test.cpp base/thread_pool_test.cpp ir/graph_test.cpp runtime/safety_test.cpp runtime/session_test.cpp
-  support/allocations.cpp)
+  base/digest_test.cpp base/numbers_test.cpp base/thread_pool_test.cpp ir/graph_test.cpp runtime/safety_test.cpp
+  runtime/session_test.cpp support/allocations.cpp)
 target_compile_definitions(test_core PRIVATE $<$<CONFIG:Sanitize>:DUNNOCK_SANITIZED>)
 add_custom_target(kernel_tests DEPENDS test_operators test_graphs test_routines)
 

@@ -80,8 +80,7 @@ def _binary(function: str, *, swapped: bool = False) -> Callable[[Expr, Operand]
 class Expr:
     """A tensor that a Builder's model will compute.
 
-    It has `+ - * / // % ** @ < <= > >= & | ^`, `abs` and NumPy's basic indexing. `==` and `!=` compare the objects:
-    for their elements, use the builder's `equal` and `not_equal`.
+    It has `+ - * / // % ** @ == != < <= > >= & | ^`, `abs` and NumPy's basic indexing.
     """
 
     __array_ufunc__ = None  # so that `array + expr` comes here
@@ -113,6 +112,8 @@ class Expr:
     __and__, __rand__ = _binary("bit_and"), _binary("bit_and", swapped=True)
     __or__, __ror__ = _binary("bit_or"), _binary("bit_or", swapped=True)
     __xor__, __rxor__ = _binary("bit_xor"), _binary("bit_xor", swapped=True)
+    __eq__, __ne__ = _binary("equal"), _binary("not_equal")  # type: ignore[assignment]
+    __hash__ = object.__hash__
     __lt__, __gt__ = _binary("less"), _binary("less", swapped=True)
     __le__, __ge__ = _binary("less_equal"), _binary("less_equal", swapped=True)
 

@@ -12,12 +12,18 @@ namespace dunnock {
 struct Digest {
   uint64_t low = 0, high = 0;
 
+  /// Anyone can make two inputs collide under a fixed key, so what comes from a model takes the process's secret one.
+  enum class Key : uint8_t { secret, fixed };
+
   /// One that no other call returns, for data that is known by where it lives and not by its contents.
   static Digest unique();
-  static Digest of_bytes(const void* data, size_t size);
+  static Digest of_bytes(const void* data, size_t size, Key key = Key::secret);
   /// Of numbers, enums, digests, and any ranges and tuples of those.
   template <class... Parts>
   static Digest of(const Parts&... parts);
+  /// The same in every process, if the digests among its parts are.
+  template <class... Parts>
+  static Digest lasting(const Parts&... parts);
 
   friend bool operator==(const Digest&, const Digest&) = default;
   struct Hash {
@@ -28,6 +34,8 @@ struct Digest {
 /// Collects the parts of a digest.
 class Digester {
  public:
+  explicit Digester(Digest::Key key = Digest::Key::secret) : key_(key) {}
+
   template <class T>
   Digester& add(const T& part) {
     if constexpr (std::is_arithmetic_v<T> || std::is_enum_v<T> || std::is_same_v<T, Digest>) {
@@ -49,12 +57,13 @@ class Digester {
     return *this;
   }
 
-  Digest finish() const { return Digest::of_bytes(buffer_, used_); }
+  Digest finish() const { return Digest::of_bytes(buffer_, used_, key_); }
 
  private:
   void append(const void* data, size_t size);
 
   static constexpr size_t kCapacity = 512;
+  Digest::Key key_;
   char buffer_[kCapacity];
   size_t used_ = 0;
 };
@@ -62,6 +71,13 @@ class Digester {
 template <class... Parts>
 Digest Digest::of(const Parts&... parts) {
   Digester digester;
+  (digester.add(parts), ...);
+  return digester.finish();
+}
+
+template <class... Parts>
+Digest Digest::lasting(const Parts&... parts) {
+  Digester digester(Key::fixed);
   (digester.add(parts), ...);
   return digester.finish();
 }

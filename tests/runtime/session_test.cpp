@@ -1,6 +1,7 @@
 // Plans, stages, state and the caller's memory, through a session on a model that is just a function.
 #include "dunnock/session.hpp"
 
+#include "ops/custom.hpp"
 #include "runtime/loaded.hpp"
 #include "support/allocations.hpp"
 
@@ -22,6 +23,24 @@ TEST(Plans, AreMadeOncePerShapeAndReadTheWeightsOnce) {
   f({0});
   EXPECT_EQ(f.model->builds, 100) << "the cache is bounded, so the first plan has gone";
   EXPECT_EQ(reads, 1);
+}
+
+TEST(Plans, AreFreedOutsideTheLockSoThatAKernelsDestructorMayUseTheSession) {
+  Session* session = nullptr;
+  int freed = 0;
+  register_operator("Held", [&](CustomNode&) {
+    const std::shared_ptr<void> held(nullptr,
+                                     [&](void*) { freed += session != nullptr && !session->plan().steps.empty(); });
+    return
+        [held](std::span<const Tensor>, std::span<const Tensor> out) { std::ranges::fill(out[0].values<float>(), 0); };
+  });
+  Loaded f([](Value x) { return ops::custom(x.graph(), *ops::registered("Held"), {}, {x}, {})[0]; });
+  f({1});
+  session = &f.session;
+  for (size_t length = 2; length < 40; ++length) f(std::vector<float>(length));
+  session = nullptr;
+  register_operator("Held", nullptr);
+  EXPECT_GT(freed, 0);
 }
 
 TEST(Stages, EachBranchIsPlannedOnce) {
@@ -98,6 +117,20 @@ TEST(CallersMemory, ASteadyRunAllocatesNothing) {
   f.session.run(inputs, outputs);
   const int64_t before = allocations;
   for (int round = 0; round < 5; ++round) f.session.run(inputs, outputs);
+  if (before == 0) GTEST_SKIP() << "allocations are not counted";
+  EXPECT_EQ(allocations, before);
+}
+
+TEST(CallersMemory, PackingWeightsInARunAllocatesNothing) {
+  Loaded f([](Value x) {
+    const Value bytes = ops::convert(ops::reshape(x, {64, 64}), {DType::i8, 0.5F, 0});
+    return ops::matmul(bytes, bytes);
+  });
+  const std::array inputs{Tensor::zeros(DType::f32, {64 * 64})};
+  std::array outputs{Tensor(DType::f32, {64, 64})};
+  f.session.run(inputs, outputs);
+  const int64_t before = allocations;
+  f.session.run(inputs, outputs);
   if (before == 0) GTEST_SKIP() << "allocations are not counted";
   EXPECT_EQ(allocations, before);
 }

@@ -34,11 +34,13 @@ Cache::Cache(const fs::path& folder, const Digest& owner)
     : folder_(folder.empty() ? users_folder() : folder), owner_(owner) {}
 
 fs::path Cache::path_of(const Digest& key, std::string_view kind) const {
-  return folder_ / text("{}.{}", hex_of(Digest::of(owner_, key)), kind);
+  return folder_ / text("{}.{}", hex_of(Digest::lasting(owner_, key)), kind);
 }
 
 // A file ends with this, so that damage never reaches a driver.
-Digest Cache::seal(const Digest& key, std::string_view contents) const { return Digest::of(owner_, key, contents); }
+Digest Cache::seal(const Digest& key, std::string_view contents) const {
+  return Digest::lasting(owner_, key, contents);
+}
 
 std::optional<std::string> Cache::get(const Digest& key, std::string_view kind) const {
   if (folder_.empty()) return {};

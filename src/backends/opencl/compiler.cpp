@@ -31,7 +31,7 @@ void Compiler::build(std::span<const KernelSource* const> kernels) {
     }
   }
   if (defined.empty()) return;
-  const Digest key = Digest::of(source, options_);
+  const Digest key = Digest::lasting(source, options_);
   const std::optional<std::string> binary = cache_.get(key, "program");
   Owned<cl_program> program = binary ? load(*binary) : nullptr;
   if (!program) {

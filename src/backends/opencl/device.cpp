@@ -119,6 +119,8 @@ std::vector<Candidate> find_devices(const std::string& library) {
   const auto look_in = [&](const std::string& name) {
     try {
       add_devices(load_driver(name), found);
+    } catch (const CancelledError&) {
+      throw;
     } catch (const RunError& error) {
       if (cause.empty()) cause = error.what();
     }

@@ -23,7 +23,7 @@ std::string undefinitions(std::string_view source) {
 std::string literal(float value) { return text("as_float({:#x}u)", std::bit_cast<uint32_t>(value)); }
 
 std::string name_for(std::string_view prefix, std::string_view source) {
-  return text("{}_{}", prefix, hex_of(Digest::of(source)));
+  return text("{}_{}", prefix, hex_of(Digest::lasting(source)));
 }
 
 void Kernel::define(std::string_view macro, std::string_view value) {
@@ -59,7 +59,7 @@ std::string Kernel::offset_of(std::string_view position, Shape shape, Shape stri
   return "(" + sum + ")";
 }
 
-Digest Kernel::digest() const { return Digest::of(templates_, macros_, code_, numbers_); }
+Digest Kernel::digest() const { return Digest::lasting(templates_, macros_, code_, numbers_); }
 
 std::string Kernel::parameters() const {
   std::string list = "global const int* restrict numbers";

@@ -330,7 +330,7 @@ Workshop::Workshop(const SessionOptions& options, const Overrides& changes)
     : device(Device::open(options.opencl_library, options.device)),
       overrides(changes),
       traits(adjusted(device->traits, changes)),
-      cache(options.cache_dir, Digest::of(device->name, device->version)),
+      cache(options.cache_dir, Digest::lasting(device->name, device->version)),
       compiler(*device, traits, cache, changes.prelude),
       queue(device->make_queue(false)) {}
 

@@ -18,7 +18,7 @@ constexpr int kRounds = 3;
 constexpr double kBrokenChainSeconds = 3e-6;
 
 Digest key_of(const Kernel& kernel, const Traits& traits) {
-  return Digest::of(kernel.digest(), traits.ptx, traits.matrix_units, traits.chains);
+  return Digest::lasting(kernel.digest(), traits.ptx, traits.matrix_units, traits.chains);
 }
 
 double time_once(const Device& device, cl_command_queue queue, Sequence& sequence, std::span<const cl_mem> buffers) {

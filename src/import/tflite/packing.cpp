@@ -129,9 +129,12 @@ std::pair<ir::Element, ir::ConstantPtr> read_ggml(const ir::ConstantPtr& blocks,
           "{} bytes of {} blocks do not fit its shape {}", blocks->bytes(), format, shape);
   if (offsets) return {DType::f32, (ops::convert(codes, DType::f32) * scales + offsets).constant()};
 
-  // An element's scales are positive, so a block's sign goes into its integers.
+  // An element's scales are positive, so a block's sign goes into its integers. A whole byte may have no opposite.
+  const auto factors = scales.reals();
+  if (format.starts_with("q8") && std::ranges::any_of(factors, [](double scale) { return scale < 0; }))
+    return {DType::f32, (ops::convert(codes, DType::f32) * scales).constant()};
   Quantization quantization{.zero_points = {0}, .axis = static_cast<int>(shape.size()) - 1, .block = codes.dim(1)};
-  for (const double scale : scales.reals()) {
+  for (const double scale : factors) {
     quantization.scales.push_back(scale == 0 ? 1 : static_cast<float>(std::abs(scale)));
   }
   const ir::Value signs = ops::convert(ops::unary(Fn::sign, scales), DType::i8);

@@ -37,7 +37,7 @@ ir::ConstantPtr densify(const ir::ConstantPtr& stored, DType dtype, SparseLayout
 
 /// GGML's name for the type, or nothing if it is not one of those.
 std::string_view ggml_format(fb::Storage storage);
-/// GGML's blocks hold their own scales. Those with a scale alone stay quantized, as int8.
+/// GGML's blocks hold their own scales. Those with a scale alone stay quantized, as int8, where that is exact.
 std::pair<ir::Element, ir::ConstantPtr> read_ggml(const ir::ConstantPtr& blocks, std::string_view format,
                                                   const Shape& shape);
 

@@ -12,8 +12,8 @@ namespace {
 
 using Complex = std::complex<double>;
 
-/// With no larger factor than this, a transform is over about as soon as its data has been read.
-constexpr int64_t kLeastSlowFactor = 64;
+/// A transform of no more points than this is over too soon to be worth stopping.
+constexpr int64_t kLongestQuick = 1024;
 
 /// Writes the transform of `n` elements that are `step` apart. It splits by the smallest factor of n, so that the cost
 /// is n times the sum of its factors. `roots` are the powers of the root of unity for the whole transform, and `parts`
@@ -30,7 +30,7 @@ void transform(const Complex* in, int64_t step, int64_t n, std::span<const Compl
   for (int64_t r = 0; r < factor; ++r) transform(in + r * step, step * factor, part, roots, parts, out + r * part);
   std::copy_n(out, n, parts);
   for (int64_t k = 0; k < n; ++k) {
-    if (factor > kLeastSlowFactor) poll(factor);
+    if (n > kLongestQuick && k % 16 == 0) poll(16 * factor);
     out[k] = parts[k % part];
     for (int64_t r = 1; r < factor; ++r) out[k] += parts[r * part + k % part] * roots[r * k % n * step];
   }
@@ -119,6 +119,7 @@ void run(const Fft& op, Arrays in, Arrays out) {
   for (int64_t first = 0; first < std::ssize(results); first += n) {
     for (int64_t i = first; i < first + n; ++i)
       signal[i - first] = real ? Complex(x[i]) : Complex(x[2 * i], x[2 * i + 1]);
+    poll(n * std::min(n, kLongestQuick));
     transform(signal.data(), 1, n, roots, parts.data(), &results[first]);
   }
   if (op.inverse) {

@@ -76,6 +76,16 @@ def test_tflite_gives_real_numbers_and_its_options():
     assert (output.tolist(), seen) == ([-37, -13, 23], options)
 
 
+def test_tflite_options_that_share_a_string_are_held_to_the_memory_limit():
+    dunnock.register_operator(NAME, lambda x, names: x)
+    options = flexbuffers.Builder(share_strings=True)
+    options.Add({"names": ["a" * 20_000] * 1000})
+    model = bytes(single(NAME, [given(X)], custom=bytes(options.Finish())))
+    assert len(model) < 30_000
+    with pytest.raises(dunnock.LimitError, match="options"):
+        dunnock.Session(model, limits={"memory": 1 << 20})
+
+
 def test_tflite_options_in_another_form_come_as_bytes():
     dunnock.register_operator(NAME, lambda x, options: x + options.view(np.float32))
     model = single(NAME, [given(X)], custom=np.float32(2).tobytes())

@@ -7,6 +7,8 @@ import pytest
 from flatbuffers import flexbuffers
 from numpy import complex64, float16, float32, int8, int16, int32, uint8
 
+import dunnock
+
 from .oracle import agree, agree_as, bias_of, computes, covering, quantized, symmetric, values, x
 from .products import FORMATS, agree_in, agree_in_dynamic_range
 from .writer import RELU, RELU6, constant, given, result, single
@@ -60,6 +62,12 @@ def test_shuffled_weights():
     model.main.table.outputs.pop()
     sums = (data.data.astype(int) - 128) @ (weights.astype(int) - 128).T + operands[2].data
     computes(model, np.rint(sums * 0.02 * 0.01 * 2**11).clip(-32768, 32767).astype(int16))
+
+
+def test_shuffled_weights_must_be_bytes():
+    operands = [given(values((4, 32), uint8, 0, 256), 0.02, 128), constant(values((8, 32), int32), 0.01, -(2**31)), None]
+    with pytest.raises(dunnock.ModelError, match="must be bytes"):
+        dunnock.Session(bytes(single("FULLY_CONNECTED", operands, result(int16, 2**-11), weightsFormat=1)))
 
 
 @pytest.mark.parametrize("dtype", [float32, int8, int16])

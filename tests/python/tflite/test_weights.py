@@ -76,11 +76,13 @@ def test_each_format_has_its_own_tag_for_blocks(is_circle, tag):
 
 
 @pytest.mark.parametrize("kind", ["Q4_0", "Q4_1", "Q8_0"])
-def test_ggml_blocks(kind):
-    scales, offsets = values((12, 1), float16, -1, 1), values((12, 1), float16)
+@pytest.mark.parametrize("least_scale", [-1, 0])
+def test_ggml_blocks(kind, least_scale):
+    scales, offsets = values((12, 1), float16, least_scale, 1), values((12, 1), float16)
     scales[3] = 0
     if kind == "Q8_0":
         steps = values((12, 32), int8, -127, 128)
+        steps[:, 0] = -128
         parts, reals = [scales, steps], scales.astype(float32) * steps
     else:
         steps = values((12, 32), uint8, 0, 16)

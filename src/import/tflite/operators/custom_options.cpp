@@ -4,16 +4,33 @@
 
 #include <cstring>
 
+#include "base/watch.hpp"
+
 namespace dunnock::import::tflite {
 namespace {
 
+/// Values may share what they point to, so a long buffer is walked with a record of what has been seen. A short one is
+/// not, since that record mistakes an empty list for what follows it.
+bool is_flexbuffer(const uint8_t* data, size_t size) {
+  constexpr size_t kLongestWithoutRecord = 8192;
+  std::vector<uint8_t> seen;
+  return flexbuffers::VerifyBuffer(data, size, size > kLongestWithoutRecord ? &seen : nullptr);
+}
+
+/// For the same reason, the copies can be far larger than the buffer.
+void charge_for(Charge& copies, size_t bytes) {
+  copies.add("a custom operator's options", sizeof(Attribute) + bytes);
+  poll(static_cast<int64_t>(sizeof(Attribute) + bytes));
+}
+
 template <class List>
-Attribute list_of(const List& list) {
+Attribute list_of(const List& list, Charge& copies) {
   std::vector<int64_t> ints;
   std::vector<double> reals;
   std::vector<std::string> strings;
   for (size_t i = 0; i < list.size(); ++i) {
     const flexbuffers::Reference item = list[i];
+    charge_for(copies, item.AsString().size());
     if (item.IsIntOrUint() || item.IsBool()) ints.push_back(item.AsInt64());
     if (item.IsNumeric()) reals.push_back(item.AsDouble());
     if (item.IsString()) strings.push_back(item.AsString().str());
@@ -26,14 +43,15 @@ Attribute list_of(const List& list) {
 
 Attribute bytes_of(const uint8_t* data, size_t size) { return Tensor(data, {static_cast<int64_t>(size)}).clone(); }
 
-Attribute value_of(const flexbuffers::Reference& value) {
+Attribute value_of(const flexbuffers::Reference& value, Charge& copies) {
+  charge_for(copies, value.AsBlob().size());  // which is a string's too
   if (value.IsFloat()) return value.AsDouble();
   if (value.IsString()) return value.AsString().str();
   if (value.IsBlob()) return bytes_of(value.AsBlob().data(), value.AsBlob().size());
-  if (value.IsTypedVector()) return list_of(value.AsTypedVector());
-  if (value.IsFixedTypedVector()) return list_of(value.AsFixedTypedVector());
+  if (value.IsTypedVector()) return list_of(value.AsTypedVector(), copies);
+  if (value.IsFixedTypedVector()) return list_of(value.AsFixedTypedVector(), copies);
   require<UnsupportedError>(!value.IsMap(), "an option is a map");
-  return value.IsVector() ? list_of(value.AsVector()) : value.AsInt64();
+  return value.IsVector() ? list_of(value.AsVector(), copies) : value.AsInt64();
 }
 
 }  // namespace
@@ -43,16 +61,21 @@ std::map<std::string, Attribute> all_options(const Call& op) {
   const size_t size = bytes.size();
   if (size == 0) return {};
   bytes.push_back(0);  // The verifier does not check that keys end.
-  if (!flexbuffers::VerifyBuffer(bytes.data(), size) || !flexbuffers::GetRoot(bytes.data(), size).IsMap())
+  if (!is_flexbuffer(bytes.data(), size) || !flexbuffers::GetRoot(bytes.data(), size).IsMap())
     return {{"options", bytes_of(bytes.data(), size)}};
   const flexbuffers::Map map = flexbuffers::GetRoot(bytes.data(), size).AsMap();
   std::map<std::string, Attribute> options;
-  for (size_t i = 0; i < map.size(); ++i) options[map.Keys()[i].AsKey()] = value_of(map.Values()[i]);
+  Charge copies;
+  for (size_t i = 0; i < map.size(); ++i) {
+    const char* const key = map.Keys()[i].AsKey();
+    charge_for(copies, std::strlen(key));
+    options[key] = value_of(map.Values()[i], copies);
+  }
   return options;
 }
 
 NamedOptions::NamedOptions(const Call& op) : bytes_(op.def().fields.custom_options) {
-  require(bytes_.empty() || flexbuffers::VerifyBuffer(bytes_.data(), bytes_.size()), "its options are damaged");
+  require(bytes_.empty() || is_flexbuffer(bytes_.data(), bytes_.size()), "its options are damaged");
   bytes_.push_back(0);  // The verifier does not check that keys end.
 }
 
