@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.22)
+cmake_minimum_required(VERSION 4.4)
 project(dunnock VERSION 0.1.0 DESCRIPTION "A fast inference engine for TFLite, Circle and ONNX models" LANGUAGES C CXX)
 
 option(DUNNOCK_BUILD_CLI "Build the dunnock command" ${PROJECT_IS_TOP_LEVEL})
@@ -14,8 +14,10 @@ include(cmake/Layers.cmake)
 
 add_subdirectory(src)
 
-# pip decides where a wheel's command and module go, so there each has the library linked in.
+# pip decides where a wheel's command and module go, so there each has the library linked in. So is the C++
+# runtime, which may be newer than that of the system that the wheel goes to.
 if(SKBUILD)
+  add_link_options(-static-libstdc++)
   set(DUNNOCK_LIBRARY $<TARGET_OBJECTS:dunnock_api> dunnock_api)
 else()
   set(DUNNOCK_LIBRARY dunnock)

@@ -27,7 +27,7 @@ class Machine:
     def __init__(self, folder: Path) -> None:
         self._probe = folder / "limits"
         native = "-march=native" if platform.machine() == "x86_64" else "-mcpu=native"
-        flags = ["-std=c++20", "-O2", "-ffp-contract=fast", native]
+        flags = ["-std=c++23", "-O2", "-ffp-contract=fast", native]
         subprocess.run([os.environ.get("CXX", "c++"), *flags, _SOURCE, "-o", self._probe], check=True)
         self._float_peak, self._int8_peak, _ = self._rates(1 << 16)
 

@@ -66,7 +66,7 @@ def from_cpp() -> list[float]:
     """The same calls, in the same order."""
     library, program = ROOT / "build" / "release" / "lib", options.BUILD / "overhead"
     options.BUILD.mkdir(parents=True, exist_ok=True)
-    flags = ["-std=c++20", "-O2", f"-I{ROOT / 'include'}", f"-L{library}", f"-Wl,-rpath,{library}", "-ldunnock"]
+    flags = ["-std=c++23", "-O2", f"-I{ROOT / 'include'}", f"-L{library}", f"-Wl,-rpath,{library}", "-ldunnock"]
     source = Path(__file__).with_suffix(".cpp")
     subprocess.run([os.environ.get("CXX", "c++"), source, *flags, "-o", program], check=True)
     return [float(word) for word in subprocess.check_output([program]).split()]

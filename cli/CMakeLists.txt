@@ -7,7 +7,7 @@ add_executable(dunnock_cli
   files.cpp help.cpp inputs.cpp main.cpp terminal.cpp)
 target_include_directories(dunnock_cli PRIVATE .)
 target_link_libraries(dunnock_cli PRIVATE ${DUNNOCK_LIBRARY} PkgConfig::media m)
-foreach(header CLI/CLI.hpp fmt/core.h nlohmann/json.hpp stb/stb_image.h)
+foreach(header CLI/CLI.hpp nlohmann/json.hpp stb/stb_image.h)
   dunnock_use_headers(dunnock_cli ${header})
 endforeach()
 set_target_properties(dunnock_cli PROPERTIES OUTPUT_NAME dunnock)

@@ -1,8 +1,5 @@
-#define FMT_HEADER_ONLY
 #include "terminal.hpp"
 
-#include <fmt/format.h>
-#include <fmt/ranges.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -10,6 +7,8 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cwchar>
+#include <print>
+#include <ranges>
 
 namespace dunnock::cli {
 namespace {
@@ -41,7 +40,7 @@ size_t width_of(const std::string& cell) {
 
 }  // namespace
 
-std::string vformat(fmt::string_view pattern, fmt::format_args args) { return fmt::vformat(pattern, args); }
+std::string vformat(std::string_view pattern, std::format_args args) { return std::vformat(pattern, args); }
 
 std::string printable(std::string_view bytes) {
   std::string out;
@@ -53,8 +52,8 @@ std::string printable(std::string_view bytes) {
   return out;
 }
 
-void print(std::string_view line) { fmt::print("{}\n", printable(line)); }
-void print_json(std::string_view json) { fmt::print("{}\n", json); }
+void print(std::string_view line) { std::println("{}", printable(line)); }
+void print_json(std::string_view json) { std::println("{}", json); }
 
 void warn(std::string_view message) {
   show_progress({}, 0, 0);
@@ -102,7 +101,10 @@ std::string show_bytes(size_t bytes) {
   return count < kKiB * kKiB ? text("{:.1f} KiB", count / kKiB) : text("{:.1f} MiB", count / kKiB / kKiB);
 }
 
-std::string show_numbers(const std::vector<float>& numbers) { return fmt::format("{:g}", fmt::join(numbers, ",")); }
+std::string show_numbers(const std::vector<float>& numbers) {
+  const auto shown = numbers | std::views::transform([](float number) { return text("{:g}", number); });
+  return shown | std::views::join_with(',') | std::ranges::to<std::string>();
+}
 
 std::string show_type(const TensorInfo& tensor) {
   std::vector<std::string> dims;
@@ -125,6 +127,8 @@ std::string show_sources(const StepInfo& step) {
   return step.sources.size() > 1 ? text("{} (+{})", first, step.sources.size() - 1) : first;
 }
 
-std::string join(const std::vector<std::string>& items) { return fmt::format("{}", fmt::join(items, ", ")); }
+std::string join(const std::vector<std::string>& items) {
+  return items | std::views::join_with(std::string_view(", ")) | std::ranges::to<std::string>();
+}
 
 }  // namespace dunnock::cli

@@ -2,8 +2,7 @@
 // cannot send commands to the terminal.
 #pragma once
 
-#include <fmt/core.h>
-
+#include <format>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -12,15 +11,16 @@
 
 namespace dunnock::cli {
 
-std::string vformat(fmt::string_view pattern, fmt::format_args args);
+/// Out of line, so that only one file compiles the formatters.
+std::string vformat(std::string_view pattern, std::format_args args);
 
 template <class... Args>
-std::string text(fmt::format_string<const Args&...> pattern, const Args&... args) {
-  return cli::vformat(pattern, fmt::make_format_args(args...));
+std::string text(std::format_string<const Args&...> pattern, const Args&... args) {
+  return cli::vformat(pattern.get(), std::make_format_args(args...));
 }
 
 template <class... Args>
-[[noreturn]] void refuse(fmt::format_string<const Args&...> pattern, const Args&... args) {
+[[noreturn]] void refuse(std::format_string<const Args&...> pattern, const Args&... args) {
   throw InputError(text<Args...>(pattern, args...));
 }
 

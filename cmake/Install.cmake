@@ -49,12 +49,13 @@ install(FILES LICENSE TYPE DOC RENAME copyright)
 install(DIRECTORY docs examples TYPE DOC PATTERN __pycache__ EXCLUDE)
 
 # The Debian package. Its dependencies are spelled out, because dpkg-shlibdeps cannot find a cross build's.
-execute_process(COMMAND ${CMAKE_CXX_COMPILER} -dumpmachine OUTPUT_VARIABLE machine OUTPUT_STRIP_TRAILING_WHITESPACE)
-execute_process(COMMAND dpkg-architecture -t${machine} -qDEB_HOST_ARCH
+execute_process(COMMAND dpkg-architecture -t${CMAKE_LIBRARY_ARCHITECTURE} -qDEB_HOST_ARCH
   OUTPUT_VARIABLE CPACK_DEBIAN_PACKAGE_ARCHITECTURE OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
-execute_process(COMMAND getconf GNU_LIBC_VERSION OUTPUT_VARIABLE libc ERROR_QUIET)
-string(REGEX MATCH "[0-9.]+" libc "${libc}")
-set(CPACK_DEBIAN_PACKAGE_DEPENDS "libc6 (>= ${libc}), libstdc++6 (>= 12), libminizip1, libexif12, libsndfile1")
+execute_process(COMMAND ${CMAKE_C_COMPILER} -x c -E -dM -include features.h /dev/null OUTPUT_VARIABLE macros)
+string(REGEX MATCH "__GLIBC_MINOR__ ([0-9]+)" minor "${macros}")
+set(CPACK_DEBIAN_PACKAGE_DEPENDS "libc6 (>= 2.${CMAKE_MATCH_1}), libstdc++6, libminizip1, libexif12, libsndfile1")
+# GCC's runtime is needed, but where that GCC is newer than the system it does not come from a package.
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "libstdc++6 (>= ${least_GNU})")
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS opencl-icd)
 set(CPACK_DEBIAN_PACKAGE_SECTION science)
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)

@@ -117,7 +117,7 @@ def peak_rate(multiplication: str, core: str, llvm: str) -> float | None:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("files", nargs="+", type=Path, help="the library, not stripped, or the kernels' objects")
-    parser.add_argument("--llvm", default="19", help="the version of llvm-objdump and llvm-mca (default: %(default)s)")
+    parser.add_argument("--llvm", default="22", help="the version of llvm-objdump and llvm-mca (default: %(default)s)")
     parser.add_argument("--all", action="store_true", help="model every loop, and not only the widest tiles'")
     args = parser.parse_args()
 

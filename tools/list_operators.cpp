@@ -28,7 +28,7 @@ std::string page() {
   Names standard;
   Names other;
   for (const std::string& name : import::onnx_operators()) {
-    (name.find('.') == std::string::npos ? standard : other).push_back(name);
+    (name.contains('.') ? other : standard).push_back(name);
   }
   return "# Operators\n\n"
          "What Dunnock imports. A model that needs anything else gets one error that lists all that is missing.\n"

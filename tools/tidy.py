@@ -1,13 +1,14 @@
 """Runs clang-tidy on a build's sources, except those that passed before and have not changed.
 
-A source is known by its preprocessed text, so a change to a header is a change to all that include it, and clones in
-other folders share the cache.
+A source is one of CMake's batches, or a file that is compiled alone. It is known by its preprocessed text, so a change to
+a header is a change to all that include it, and clones in other folders share the cache.
 """
 
 import argparse
 import hashlib
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -18,6 +19,10 @@ ROOT = Path(__file__).resolve().parent.parent
 FOLDERS = ("bench", "cli", "include", "python", "src", "tests", "tools")
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "dunnock" / "tidy"
 GCC_ONLY = ("-fsched-pressure",)
+
+
+def is_ours(entry: dict[str, str]) -> bool:
+    return entry["file"].endswith((".cpp", ".cxx")) and not re.search(r"/(gtest|nanobind[\w-]*)\.dir/", entry["output"])
 
 
 def compiler_and_flags(entry: dict[str, str]) -> tuple[str, list[str]]:
@@ -51,17 +56,16 @@ def passes(entry: dict[str, str], clang_tidy: str, version: bytes) -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("build", type=Path, help="a folder with compile_commands.json")
-    parser.add_argument("paths", type=Path, nargs="*", help="the files or folders to check (default: all)")
-    parser.add_argument("--clang-tidy", default="clang-tidy-16")
+    parser.add_argument("parts", nargs="*", help="check only the sources with one of these in their paths")
+    parser.add_argument("--clang-tidy", default="clang-tidy-22")
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     args = parser.parse_args()
 
-    wanted = [path.resolve() for path in args.paths] or [ROOT / folder for folder in FOLDERS]
     # A kernel is compiled once for each instruction set, and checked for the last.
     entries = {
         entry["file"]: entry
         for entry in json.loads((args.build / "compile_commands.json").read_text())
-        if entry["file"].endswith(".cpp") and any(Path(entry["file"]).is_relative_to(path) for path in wanted)
+        if is_ours(entry) and any(part in entry["file"] for part in args.parts or [""])
     }
     version = subprocess.run([args.clang_tidy, "--version"], capture_output=True, check=True).stdout.split(b"Host")[0]
     CACHE.mkdir(parents=True, exist_ok=True)

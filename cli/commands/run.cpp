@@ -61,7 +61,7 @@ void rank(Result& result, size_t count) {
   const size_t classes = result.classes();
   for (auto scores = result.reals.values<float>(); !scores.empty(); scores = scores.subspan(classes)) {
     std::vector<size_t>& order = result.best.emplace_back(classes);
-    std::iota(order.begin(), order.end(), 0);
+    std::ranges::iota(order, 0);
     std::ranges::stable_sort(order, std::greater(), [&](size_t i) {
       return std::pair(!std::isnan(scores[i]), std::isnan(scores[i]) ? 0 : scores[i]);
     });
@@ -160,7 +160,7 @@ void run(const Options& options) {
   for (size_t i = 0; i < outputs.size(); ++i) {
     results.push_back({session.outputs()[i], outputs[i], real_values(outputs[i], session.outputs()[i])});
   }
-  const auto fits = [&](size_t count) { return std::ranges::count(results, count, &Result::classes) > 0; };
+  const auto fits = [&](size_t count) { return std::ranges::contains(results, count, &Result::classes); };
   const std::vector<std::string> labels = options.labels.empty() ? session.labels() : read_labels(options.labels, fits);
   rank_all(results, labels, options);
   if (!options.output_folder.empty()) save_all(results, options.output_folder);

@@ -182,7 +182,7 @@ void tune(const Options& options) {
     const std::vector<Tensor> inputs = load_inputs(session, options, Missing::invent);
     session.run(inputs);
     const std::vector<StepInfo> steps = session.plan().steps;
-    if (std::ranges::count(steps, "opencl", &StepInfo::backend) == 0)
+    if (!std::ranges::contains(steps, "opencl", &StepInfo::backend))
       refuse("no step runs on OpenCL, so there is nothing to tune");
     std::vector<double> samples;
     repeat({}, kSeconds, [&] {

@@ -22,14 +22,14 @@ constexpr double kZeroCrossings = 32;
 constexpr double kPassBand = 0.92;
 
 /// Where an input keeps a sound's axes.
-struct Layout {
+struct SoundLayout {
   size_t time_axis = 0;
   size_t channels = 1;
   bool planar = false;
 };
 
 /// Time is the one axis that is longer than 1, or of those that are open, the last. An axis of 2 beside it is stereo.
-Layout layout_of(const TensorInfo& input) {
+SoundLayout sound_layout(const TensorInfo& input) {
   const Shape& shape = input.shape;
   const bool holds_samples = is_float(input.dtype) || input.dtype == DType::i16;
   const auto long_axes = std::ranges::count_if(shape, [](int64_t size) { return size > 2; });
@@ -89,7 +89,7 @@ std::optional<double> setting(const char* option, std::optional<double> asked, c
 
 Prepared audio_input(const std::filesystem::path& path, const TensorInfo& input,
                      const std::map<std::string, std::string>& metadata, const SoundOptions& options) {
-  const Layout layout = layout_of(input);
+  const SoundLayout layout = sound_layout(input);
   SndfileHandle sound(path.string());
   if (sound.error() != 0) refuse("it cannot be read as a WAV ({})", sound.strError());
   std::vector<Samples> channels = read_channels(sound, layout.channels);

@@ -11,13 +11,13 @@ namespace dunnock::cli {
 namespace {
 
 /// Where an input keeps a picture's axes.
-struct Layout {
+struct ImageLayout {
   size_t height_axis = 0;  ///< The width follows it.
   int channels = 1;
   bool planar = false;
 };
 
-Layout layout_of(const TensorInfo& input) {
+ImageLayout image_layout(const TensorInfo& input) {
   const Shape& shape = input.shape;
   const size_t rank = shape.size();
   const auto fits = [&](size_t height_axis, int64_t channels) {
@@ -95,7 +95,7 @@ Scaling scaling_of(const TensorInfo& input, int channels, const ImageOptions& op
 }  // namespace
 
 Prepared image_input(std::string_view file, const TensorInfo& input, const ImageOptions& options) {
-  const Layout layout = layout_of(input);
+  const ImageLayout layout = image_layout(input);
   const Scaling scaling = scaling_of(input, layout.channels, options);
   std::vector<std::string> steps;
   const Picture original = decode_picture(file, layout.channels, steps);

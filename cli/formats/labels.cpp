@@ -16,7 +16,7 @@ std::vector<std::string> read_lines(const std::filesystem::path& path) {
   constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
   const std::string contents = read_file(path);
   std::string_view rest = contents;
-  if (rest.find('\0') != std::string_view::npos || std::mbstowcs(nullptr, contents.c_str(), 0) == SIZE_MAX)
+  if (rest.contains('\0') || std::mbstowcs(nullptr, contents.c_str(), 0) == SIZE_MAX)
     refuse("{} is not UTF-8 text: save it as UTF-8", path.string());
   if (rest.starts_with(kByteOrderMark)) rest.remove_prefix(kByteOrderMark.size());
   rest = rest.substr(0, rest.find_last_not_of(kBlank) + 1);

@@ -1,18 +1,23 @@
-# Debian's or Ubuntu's cross compiler for `triple`, with the libraries that tools/sysroot unpacks, and qemu to run the
-# tests. QEMU_CPU in the environment picks the core that it emulates.
+# The compiler for `triple` that tools/cross_compiler unpacks, with the libraries that tools/sysroot does, and qemu to
+# run the tests. QEMU_CPU in the environment picks the core that it emulates.
+
+cmake_path(SET unpacked NORMALIZE ${CMAKE_CURRENT_LIST_DIR}/../../build)
+set(compiler ${unpacked}/compilers/${triple}/usr)
+set(sysroot ${unpacked}/sysroot/${triple})
 
 set(CMAKE_SYSTEM_NAME Linux)
 if(NOT CMAKE_CXX_COMPILER)
-  set(CMAKE_C_COMPILER ${triple}-gcc)
-  set(CMAKE_CXX_COMPILER ${triple}-g++)
+  set(CMAKE_C_COMPILER ${compiler}/bin/${triple}-gcc-16)
+  set(CMAKE_CXX_COMPILER ${compiler}/bin/${triple}-g++-16)
 endif()
-set(CMAKE_C_COMPILER_TARGET ${triple}) # for Clang
-set(CMAKE_CXX_COMPILER_TARGET ${triple})
+foreach(language C CXX) # for Clang
+  set(CMAKE_${language}_COMPILER_TARGET ${triple})
+  set(CMAKE_${language}_COMPILER_EXTERNAL_TOOLCHAIN ${compiler})
+endforeach()
 set(CMAKE_LIBRARY_ARCHITECTURE ${triple})
-set(CMAKE_CROSSCOMPILING_EMULATOR ${emulator} -L /usr/${triple})
+set(CMAKE_CROSSCOMPILING_EMULATOR ${emulator} -L ${compiler}/${triple})
 
-get_filename_component(sysroot ${CMAKE_CURRENT_LIST_DIR}/../../build/sysroot/${triple} ABSOLUTE)
-set(CMAKE_FIND_ROOT_PATH ${sysroot} /usr/${triple})
+set(CMAKE_FIND_ROOT_PATH ${sysroot} ${compiler}/${triple})
 set(CMAKE_FIND_ROOT_PATH_MODE_PROGRAM NEVER)
 set(CMAKE_FIND_ROOT_PATH_MODE_LIBRARY ONLY)
 set(CMAKE_FIND_ROOT_PATH_MODE_INCLUDE ONLY)

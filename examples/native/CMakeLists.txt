@@ -1,6 +1,7 @@
 # A project of its own, for an installed Dunnock:  cmake -B build && cmake --build build
-cmake_minimum_required(VERSION 3.22)
+cmake_minimum_required(VERSION 4.4)
 project(dunnock_examples C CXX)
+set(CMAKE_C_STANDARD 23)
 
 find_package(dunnock 0.1 REQUIRED)
 

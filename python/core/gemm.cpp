@@ -53,10 +53,8 @@ struct Option {
 };
 
 using Reader = void (*)(const Option&, GemmOptions&);
-#define DUNNOCK_OPTION(field, ...)                                                                          \
-  {                                                                                                         \
-    #field, [](const Option& option, GemmOptions& to) { option.read(to.field __VA_OPT__(, ) __VA_ARGS__); } \
-  }
+#define DUNNOCK_OPTION(field, ...) \
+  {#field, [](const Option& option, GemmOptions& to) { option.read(to.field __VA_OPT__(, ) __VA_ARGS__); }}
 constexpr std::pair<std::string_view, Reader> kOptions[]{
     DUNNOCK_OPTION(alpha),
     DUNNOCK_OPTION(beta),
@@ -70,9 +68,7 @@ constexpr std::pair<std::string_view, Reader> kOptions[]{
     DUNNOCK_OPTION(b_scale),
     DUNNOCK_OPTION(b_zero_point),
     {"dtype",
-     [](const Option& option, GemmOptions& to) {
-       to.dtype = to_dtype(option.value, {"option", option.name});
-     }},
+     [](const Option& option, GemmOptions& to) { to.dtype = to_dtype(option.value, {"option", option.name}); }},
     DUNNOCK_OPTION(out_scale),
     DUNNOCK_OPTION(out_zero_point),
     DUNNOCK_OPTION(backend),

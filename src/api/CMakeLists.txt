@@ -13,7 +13,7 @@ add_library(dunnock SHARED $<TARGET_OBJECTS:dunnock_api> $<TARGET_OBJECTS:dunnoc
 add_library(dunnock::dunnock ALIAS dunnock)
 target_link_libraries(dunnock PRIVATE dunnock_api)
 target_include_directories(dunnock PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
-target_compile_features(dunnock PUBLIC cxx_std_20)
+target_compile_features(dunnock PUBLIC cxx_std_23)
 # Its worker threads outlive every session, so it must never be unloaded.
 target_link_options(dunnock PRIVATE -Wl,--exclude-libs,ALL -Wl,-z,nodelete)
 

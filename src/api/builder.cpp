@@ -53,8 +53,7 @@ Expr Builder::constant(const Tensor& data, const std::optional<Quantization>& qu
 }
 
 Expr Builder::scalar(double value, const Expr& like) {
-  return recording_->add(
-      "constant", [=](Value x) { return ops::scalar_like(x, value); }, like);
+  return recording_->add("constant", [=](Value x) { return ops::scalar_like(x, value); }, like);
 }
 
 void Builder::output(const std::string& name, const Expr& x) { recording_->add_output(name, x); }
@@ -62,8 +61,7 @@ void Builder::output(const std::string& name, const Expr& x) { recording_->add_o
 std::shared_ptr<const Model> Builder::model() const { return recording_->model(); }
 
 Expr Builder::cast(const Expr& x, DType dtype) {
-  return recording_->add(
-      "cast", [=](Value v) { return ops::convert(v, dtype); }, x);
+  return recording_->add("cast", [=](Value v) { return ops::convert(v, dtype); }, x);
 }
 
 Expr Builder::quantize(const Expr& x, DType dtype, const Quantization& quantization) {
@@ -93,18 +91,15 @@ Expr Builder::relu(const Expr& x) { return recording_->add("relu", ops::relu, x)
 Expr Builder::reduce(const std::string& kind, const Expr& x, const Shape& axes, bool keep_dims) {
   const auto reduction =
       choose<ir::Reduction>("reduction", kind, {"sum", "mean", "product", "max", "min", "argmax", "argmin"});
-  return recording_->add(
-      "reduce_" + kind, [=](Value v) { return ops::reduce(reduction, v, axes, keep_dims); }, x);
+  return recording_->add("reduce_" + kind, [=](Value v) { return ops::reduce(reduction, v, axes, keep_dims); }, x);
 }
 
 Expr Builder::cumsum(const Expr& x, int64_t axis) {
-  return recording_->add(
-      "cumsum", [=](Value v) { return ops::scan(ir::Reduction::sum, v, axis); }, x);
+  return recording_->add("cumsum", [=](Value v) { return ops::scan(ir::Reduction::sum, v, axis); }, x);
 }
 
 Expr Builder::matmul(const Expr& a, const Expr& b) {
-  return recording_->add(
-      "matmul", [](Value left, Value right) { return ops::matmul(left, right); }, a, b);
+  return recording_->add("matmul", [](Value left, Value right) { return ops::matmul(left, right); }, a, b);
 }
 
 Expr Builder::linear(const Expr& x, const Expr& weights, const Expr& bias) {
@@ -112,13 +107,11 @@ Expr Builder::linear(const Expr& x, const Expr& weights, const Expr& bias) {
 }
 
 Expr Builder::softmax(const Expr& x, int64_t axis, bool log) {
-  return recording_->add(
-      "softmax", [=](Value v) { return ops::softmax(v, axis, log); }, x);
+  return recording_->add("softmax", [=](Value v) { return ops::softmax(v, axis, log); }, x);
 }
 
 Expr Builder::normalize(const Expr& x, int64_t first, int64_t last, double epsilon, bool center) {
-  return recording_->add(
-      "normalize", [=](Value v) { return ops::normalize(v, first, last, epsilon, center); }, x);
+  return recording_->add("normalize", [=](Value v) { return ops::normalize(v, first, last, epsilon, center); }, x);
 }
 
 Expr Builder::reshape(const Expr& x, const Shape& shape) {
@@ -133,33 +126,24 @@ Expr Builder::reshape(const Expr& x, const Shape& shape) {
 }
 
 Expr Builder::squeeze(const Expr& x, const Shape& axes) {
-  return recording_->add(
-      "squeeze", [=](Value v) { return ops::squeeze(v, axes); }, x);
+  return recording_->add("squeeze", [=](Value v) { return ops::squeeze(v, axes); }, x);
 }
 
 Expr Builder::unsqueeze(const Expr& x, const Shape& axes) {
-  return recording_->add(
-      "unsqueeze", [=](Value v) { return ops::unsqueeze(v, axes); }, x);
+  return recording_->add("unsqueeze", [=](Value v) { return ops::unsqueeze(v, axes); }, x);
 }
 
 Expr Builder::transpose(const Expr& x, const Shape& order) {
-  return recording_->add(
-      "transpose", [=](Value v) { return ops::transpose(v, order); }, x);
+  return recording_->add("transpose", [=](Value v) { return ops::transpose(v, order); }, x);
 }
 
 Expr Builder::slice(const Expr& x, int64_t axis, std::optional<int64_t> start, std::optional<int64_t> stop,
                     int64_t step) {
-  return recording_->add(
-      "slice",
-      [=](Value v) {
-        return ops::slice(v, axis, {start, stop, step});
-      },
-      x);
+  return recording_->add("slice", [=](Value v) { return ops::slice(v, axis, {start, stop, step}); }, x);
 }
 
 Expr Builder::index(const Expr& x, int64_t axis, int64_t position) {
-  return recording_->add(
-      "index", [=](Value v) { return ops::index(v, axis, position); }, x);
+  return recording_->add("index", [=](Value v) { return ops::index(v, axis, position); }, x);
 }
 
 std::vector<Expr> Builder::split(const Expr& x, int64_t axis, const std::vector<int64_t>& sizes) {
@@ -185,13 +169,11 @@ Expr Builder::stack(const std::vector<Expr>& parts, int64_t axis) {
 }
 
 Expr Builder::broadcast_to(const Expr& x, const Shape& shape) {
-  return recording_->add(
-      "broadcast_to", [=](Value v) { return ops::broadcast_to(v, shape); }, x);
+  return recording_->add("broadcast_to", [=](Value v) { return ops::broadcast_to(v, shape); }, x);
 }
 
 Expr Builder::tile(const Expr& x, const Shape& repeats) {
-  return recording_->add(
-      "tile", [=](Value v) { return ops::tile(v, repeats); }, x);
+  return recording_->add("tile", [=](Value v) { return ops::tile(v, repeats); }, x);
 }
 
 Expr Builder::pad(const Expr& x, const Shape& before, const Shape& after, const std::string& mode, double value) {

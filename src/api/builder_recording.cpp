@@ -18,8 +18,7 @@ Values operands_of(const Program::Call& call, const Values& values) {
 }
 
 void require_new_name(const std::vector<TensorInfo>& tensors, const std::string& name, const char* kind) {
-  require(std::ranges::find(tensors, name, &TensorInfo::name) == tensors.end(), "there is already an {} '{}'", kind,
-          name);
+  require(!std::ranges::contains(tensors, name, &TensorInfo::name), "there is already an {} '{}'", kind, name);
 }
 
 class BuiltModel final : public Model {

@@ -52,9 +52,8 @@ ModelFile::ModelFile(const std::filesystem::path& path) {
 
 ModelFile::ModelFile(std::span<const std::byte> model) {
   const std::string name = "the model in memory";
-  api::naming_errors(name, [&] {
-    source_ = std::make_shared<Source>(Source{name, Blob::own({model.begin(), model.end()})});
-  });
+  api::naming_errors(
+      name, [&] { source_ = std::make_shared<Source>(Source{name, Blob::own({model.begin(), model.end()})}); });
 }
 
 std::vector<std::byte> ModelFile::bytes() const {

@@ -52,8 +52,8 @@ class Fuser {
     std::vector<ValueId> reads;
     for (const NodeId id : nodes) {
       for (const ValueId input : node(id).inputs) {
-        const bool inside = std::find(nodes.begin(), nodes.end(), graph_.producer(input)) != nodes.end();
-        if (!inside && std::find(reads.begin(), reads.end(), input) == reads.end()) reads.push_back(input);
+        const bool inside = std::ranges::contains(nodes, graph_.producer(input));
+        if (!inside && !std::ranges::contains(reads, input)) reads.push_back(input);
       }
     }
     return reads;

@@ -9,7 +9,7 @@ namespace dunnock::backend {
 ir::ConstantPtr tabulate(const ir::Graph& graph, std::span<const ir::NodeId> nodes, ir::ValueId input) {
   static const ir::ConstantPtr kEveryByte = [] {
     std::array<uint8_t, 256> bytes{};
-    std::iota(bytes.begin(), bytes.end(), 0);
+    std::ranges::iota(bytes, 0);
     return ir::Constant::of(Tensor(bytes.data(), {256}));
   }();
   ir::Graph folded;

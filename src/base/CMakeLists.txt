@@ -1,7 +1,6 @@
 dunnock_layer(base SOURCES
   blob.cpp cores.cpp digest.cpp function.cpp locks.cpp numbers.cpp outline.cpp pages.cpp portable_math.cpp spelling.cpp
   strided.cpp tensor.cpp text.cpp thread_pool.cpp watch.cpp window.cpp)
-dunnock_use_headers(dunnock_base fmt/core.h)
 dunnock_use_headers(dunnock_base xxhash.h)
 target_link_libraries(dunnock_base PUBLIC Threads::Threads)
 # See locks.cpp.

@@ -18,7 +18,7 @@ namespace {
 }
 
 struct stat status_of(int descriptor) {
-  struct stat status {};
+  struct stat status{};
   if (fstat(descriptor, &status) != 0) refuse("examine");
   return status;
 }
@@ -40,7 +40,7 @@ bool stays_inside(const std::filesystem::path& path) {
 std::filesystem::path file_within(const std::filesystem::path& folder, std::string_view name) {
   namespace fs = std::filesystem;
   const fs::path relative = fs::path(name).lexically_normal();
-  require(stays_inside(relative) && name.find('\0') == std::string_view::npos, "it is outside the model's folder");
+  require(stays_inside(relative) && !name.contains('\0'), "it is outside the model's folder");
   std::error_code error;
   const fs::path root = fs::canonical(folder / ".", error);
   fs::path path = error ? fs::path() : fs::canonical(root / relative, error);
@@ -51,7 +51,7 @@ std::filesystem::path file_within(const std::filesystem::path& folder, std::stri
 }
 
 BlobPtr Blob::open(const std::filesystem::path& path) {
-  require(path.native().find('\0') == std::string::npos, "its path has a null character");
+  require(!path.native().contains('\0'), "its path has a null character");
   const std::shared_ptr<Blob> blob(new Blob);
   blob->descriptor_ = ::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
   if (blob->descriptor_ < 0) refuse("open");

@@ -16,7 +16,7 @@ bool same(char a, char b) { return lower(a) == lower(b); }
 /// How many insertions, deletions, changes and swaps of neighbours turn one into the other. Case does not count.
 size_t distance(std::string_view a, std::string_view b) {
   std::vector<size_t> older(b.size() + 1), old(b.size() + 1), row(b.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
+  std::ranges::iota(row, 0);
   for (size_t i = 1; i <= a.size(); ++i) {
     std::swap(older, old);
     std::swap(old, row);

@@ -1,14 +1,10 @@
-// The only file that compiles fmt's implementation, so that the library needs no fmt at run time.
-#define FMT_HEADER_ONLY
 #include "base/text.hpp"
-
-#include <fmt/format.h>
 
 #include "dunnock/limits.hpp"
 
 namespace dunnock {
 
-std::string detail::vformat(fmt::string_view pattern, fmt::format_args args) { return fmt::vformat(pattern, args); }
+std::string detail::vformat(std::string_view pattern, std::format_args args) { return std::vformat(pattern, args); }
 
 void rethrow_within(const std::string& context) {
   const auto message = [&](const Error& error) { return context + ": " + error.what(); };

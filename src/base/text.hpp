@@ -1,8 +1,7 @@
 // Formatting of messages, and throwing them.
 #pragma once
 
-#include <fmt/core.h>
-
+#include <format>
 #include <string>
 #include <type_traits>
 #include <utility>
@@ -12,7 +11,8 @@
 namespace dunnock {
 namespace detail {
 
-std::string vformat(fmt::string_view pattern, fmt::format_args args);
+/// Out of line, so that only one file compiles the formatters.
+std::string vformat(std::string_view pattern, std::format_args args);
 
 /// Anything with a `to_string` of its own is formatted through that.
 template <class T>
@@ -25,14 +25,14 @@ decltype(auto) printable(const T& value) {
 }
 
 template <class... Args>
-using Pattern = fmt::format_string<decltype(printable(std::declval<const Args&>()))...>;
+using Pattern = std::format_string<decltype(printable(std::declval<const Args&>()))...>;
 
 }  // namespace detail
 
 template <class... Args>
 std::string text(detail::Pattern<Args...> pattern, const Args&... args) {
   return [&](const auto&... shown) {
-    return detail::vformat(pattern, fmt::make_format_args(shown...));
+    return detail::vformat(pattern.get(), std::make_format_args(shown...));
   }(detail::printable(args)...);
 }
 

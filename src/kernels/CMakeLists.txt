@@ -11,6 +11,7 @@ set_source_files_properties(map.cpp mixed.cpp movement.cpp ordering.cpp packing.
 function(dunnock_level name)
   cmake_parse_arguments(arg "" "" "SOURCES;FLAGS" ${ARGN})
   add_library(dunnock_${name} OBJECT ${arg_SOURCES})
+  set_target_properties(dunnock_${name} PROPERTIES UNITY_BUILD OFF)  # what a kernel inlines must not depend on its neighbours
   target_link_libraries(dunnock_${name} PRIVATE dunnock_base)
   dunnock_use_headers(dunnock_${name} hwy/highway.h)
   # Kernels read memory as whatever type suits them, and are only worth having when they are optimized.

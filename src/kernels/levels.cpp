@@ -99,29 +99,27 @@ bool always() { return true; }
 
 std::vector<Level> built_levels() {
   return {
-    {"portable", always, {portable::add_others, portable::add_products}},
+      {"portable", always, {portable::add_others, portable::add_products}},
 #if defined(__x86_64__)
-        {"avx2", has_avx2, {avx2::add_others, avx2::add_products}},
+      {"avx2", has_avx2, {avx2::add_others, avx2::add_products}},
 #ifndef DUNNOCK_UP_TO_AVX2
-        {"avxvnni", has_avxvnni, {avx2::add_others, avx2::add_products, avxvnni::add_products}},
-        {"avx512", has_avx512, {avx512::add_others, avx512::add_products}},
-        {"avx512vnni",
-         has_avx512vnni,
-         {avx512::add_others, avx512::add_products, avx512vnni::add_products, add_any_vbmi}},
-        {"amx",
-         has_amx,
-         {avx512::add_others, avx512::add_products, avx512vnni::add_products, amx::add_products, add_any_vbmi}},
+      {"avxvnni", has_avxvnni, {avx2::add_others, avx2::add_products, avxvnni::add_products}},
+      {"avx512", has_avx512, {avx512::add_others, avx512::add_products}},
+      {"avx512vnni",
+       has_avx512vnni,
+       {avx512::add_others, avx512::add_products, avx512vnni::add_products, add_any_vbmi}},
+      {"amx",
+       has_amx,
+       {avx512::add_others, avx512::add_products, avx512vnni::add_products, amx::add_products, add_any_vbmi}},
 #endif
 #elif defined(__aarch64__)
-        {"neon", always, {neon::add_others, neon::add_products}},
-        {"neondot",
-         has_dot_product,
-         {neon::add_others, neon::add_products, neondot::add_others, neondot::add_products}},
-        {"i8mm",
-         has_i8mm,
-         {neon::add_others, neon::add_products, neondot::add_others, neondot::add_products, i8mm::add_products}},
+      {"neon", always, {neon::add_others, neon::add_products}},
+      {"neondot", has_dot_product, {neon::add_others, neon::add_products, neondot::add_others, neondot::add_products}},
+      {"i8mm",
+       has_i8mm,
+       {neon::add_others, neon::add_products, neondot::add_others, neondot::add_products, i8mm::add_products}},
 #elif defined(__arm__)
-        {"neon", has_neon, {neon::add_others, neon::add_products}},
+      {"neon", has_neon, {neon::add_others, neon::add_products}},
 #endif
   };
 }
@@ -163,8 +161,7 @@ const Kernels& best_level() {
   if (cap != nullptr && *cap != '\0') {
     index = std::ranges::find(built, std::string_view(cap), &Level::name) - built.begin();
     require<InputError>(index < built.size(), "DUNNOCK_ISA is '{}', and must be one of {}", cap,
-                        join(
-                            built, ", ", [](const Level& level) { return level.name; }));
+                        join(built, ", ", [](const Level& level) { return level.name; }));
   }
   while (!built[index].supported()) --index;
   return table_of(built, index);

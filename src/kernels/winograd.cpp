@@ -151,7 +151,7 @@ class Square final : public Winograd {
       // A tile with no padding is the one before it, moved along.
       const bool after_whole =
           std::exchange(whole, x >= spec_.window[1].before && x + side - spec_.window[1].before <= input.width &&
-                                   std::ranges::count(std::span(lines).first(side), nullptr) == 0);
+                                   !std::ranges::contains(std::span(lines).first(side), nullptr));
       shift = whole && after_whole && x > 0 ? shift + tile_ * input.pixel_stride : 0;
       for (int64_t j = 0; j < side && shift == 0; ++j) {
         const int64_t column = padded_source(x + j - spec_.window[1].before, input.width, spec_.padding);

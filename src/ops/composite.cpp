@@ -6,7 +6,7 @@
 namespace dunnock::ops {
 namespace {
 
-Value expand(const ir::Softmax& op, Value x) {
+Value expand_softmax(const ir::Softmax& op, Value x) {
   const Value shifted = x - reduce(Reduction::max, x, {-1}, true);
   const Value powers = unary(Fn::exp, shifted);
   const auto total = [](Value terms) { return reduce(Reduction::sum, terms, {-1}, true); };
@@ -16,13 +16,13 @@ Value expand(const ir::Softmax& op, Value x) {
   return shifted - log1p(total(powers - ones) + (total(ones) - 1));
 }
 
-Value expand(const ir::Normalize& op, Value x) {
+Value expand_normalize(const ir::Normalize& op, Value x) {
   const Shape axes = axis_range(static_cast<int64_t>(op.first), static_cast<int64_t>(op.last) + 1);
   if (op.center) x = x - reduce(Reduction::mean, x, axes, true);
   return x * unary(Fn::rsqrt, reduce(Reduction::mean, square(x), axes, true) + op.epsilon);
 }
 
-Value expand(const ir::Attention& op, std::span<const Value> operands) {
+Value expand_attention(const ir::Attention& op, std::span<const Value> operands) {
   Value scores = matmul(operands[0], operands[1]) * op.scale;
   if (operands.size() == 4) scores = scores + operands[3];
   const Value weights = softmax(scores, -1);
@@ -33,10 +33,10 @@ Value expand(const ir::Attention& op, std::span<const Value> operands) {
 }  // namespace
 
 Value expand(const ir::Op& op, std::span<const Value> operands) {
-  if (const auto* attention = std::get_if<ir::Attention>(&op)) return expand(*attention, operands);
+  if (const auto* attention = std::get_if<ir::Attention>(&op)) return expand_attention(*attention, operands);
   const Value x = operands[0].dtype() == DType::f64 ? operands[0] : convert(operands[0], DType::f32);
-  if (const auto* softmax = std::get_if<ir::Softmax>(&op)) return expand(*softmax, x);
-  return expand(std::get<ir::Normalize>(op), x);
+  if (const auto* softmax = std::get_if<ir::Softmax>(&op)) return expand_softmax(*softmax, x);
+  return expand_normalize(std::get<ir::Normalize>(op), x);
 }
 
 Value product(const ir::Op& op, Value data, Value weights, Value bias, bool raw_sums) {

@@ -14,7 +14,7 @@ Value as_condition(Value value) {
 }
 
 Values joined(Values first, std::span<const Value> second) {
-  first.insert(first.end(), second.begin(), second.end());
+  first.append_range(second);
   return first;
 }
 

@@ -23,7 +23,7 @@ Value positions_along(Graph& graph, const Shape& shape, size_t axis, DType dtype
 
 /// One of the table's lists of parameters, as [rows, blocks, 1].
 template <class T>
-Value parameters_of(Value table, std::vector<T> Quantization::*list) {
+Value parameters_of(Value table, std::vector<T> Quantization::* list) {
   const Element& element = table.element();
   const ir::Type type{dtype_of<T>(), {table.dim(0), std::ssize(element.quantization()->scales) / table.dim(0), 1}};
   const auto make = [=] { return Tensor((element.quantization()->*list).data(), type.shape).clone(); };

@@ -63,7 +63,7 @@ Value reduce(Reduction kind, Value x, const Shape& axes, bool keep_dims) {
   ir::Reduce op{kind};
   for (const int64_t axis : axes) {
     const auto at = static_cast<int64_t>(wrap_axis(axis, x.rank()));
-    if (std::find(op.axes.begin(), op.axes.end(), at) == op.axes.end()) op.axes.push_back(at);
+    if (!std::ranges::contains(op.axes, at)) op.axes.push_back(at);
   }
   if (op.axes.empty()) return x;
   std::sort(op.axes.begin(), op.axes.end());

@@ -92,38 +92,15 @@ using B = const Blocks&;
 using R = ScaledRuns;
 
 constexpr std::array<Format, 20> kFormats{{
-    {"q1_0", 18,
-     [](B b) {
-       return R{b.planes(2, 18, 1, 1) * 2 - 1, b.real(0)};
-     }},
-    {"q2_0", 18,
-     [](B b) {
-       return R{b.planes(2, 18, 2, 1) - 1, b.real(0)};
-     }},
-    {"q4_0", 18,
-     [](B b) {
-       return R{b.planes(2, 18, 4, 16) - 8, b.real(0)};
-     }},
-    {"q4_1", 20,
-     [](B b) {
-       return R{b.planes(4, 20, 4, 16), b.real(0), b.real(2)};
-     }},
-    {"q5_0", 22,
-     [](B b) {
-       return R{with_high_bits(b.planes(6, 22, 4, 16), b.planes(2, 6, 1, 1)) - 16, b.real(0)};
-     }},
+    {"q1_0", 18, [](B b) { return R{b.planes(2, 18, 1, 1) * 2 - 1, b.real(0)}; }},
+    {"q2_0", 18, [](B b) { return R{b.planes(2, 18, 2, 1) - 1, b.real(0)}; }},
+    {"q4_0", 18, [](B b) { return R{b.planes(2, 18, 4, 16) - 8, b.real(0)}; }},
+    {"q4_1", 20, [](B b) { return R{b.planes(4, 20, 4, 16), b.real(0), b.real(2)}; }},
+    {"q5_0", 22, [](B b) { return R{with_high_bits(b.planes(6, 22, 4, 16), b.planes(2, 6, 1, 1)) - 16, b.real(0)}; }},
     {"q5_1", 24,
-     [](B b) {
-       return R{with_high_bits(b.planes(8, 24, 4, 16), b.planes(4, 8, 1, 1)), b.real(0), b.real(2)};
-     }},
-    {"q8_0", 34,
-     [](B b) {
-       return R{b.bytes(2, 34), b.real(0)};
-     }},
-    {"q8_1", 36,
-     [](B b) {
-       return R{b.bytes(4, 36), b.real(0)};
-     }},
+     [](B b) { return R{with_high_bits(b.planes(8, 24, 4, 16), b.planes(4, 8, 1, 1)), b.real(0), b.real(2)}; }},
+    {"q8_0", 34, [](B b) { return R{b.bytes(2, 34), b.real(0)}; }},
+    {"q8_1", 36, [](B b) { return R{b.bytes(4, 36), b.real(0)}; }},
     {"q2_k", 84,
      [](B b) {
        const Value factors = b.bytes(0, 16);
@@ -143,14 +120,8 @@ constexpr std::array<Format, 20> kFormats{{
        return R{with_high_bits(b.planes(0, 128, 4, 64), b.planes(128, 192, 2, 32)) - 32,
                 b.real(208) * signed_real(b.bytes(192, 208))};
      }},
-    {"q8_k", 292,
-     [](B b) {
-       return R{b.bytes(4, 260), b.real(0, DType::f32)};
-     }},
-    {"iq4_nl", 18,
-     [](B b) {
-       return R{nonlinear(b.planes(2, 18, 4, 16)), b.real(0)};
-     }},
+    {"q8_k", 292, [](B b) { return R{b.bytes(4, 260), b.real(0, DType::f32)}; }},
+    {"iq4_nl", 18, [](B b) { return R{nonlinear(b.planes(2, 18, 4, 16)), b.real(0)}; }},
     {"iq4_xs", 136,
      [](B b) {
        const Value factors = with_high_bits(b.planes(4, 8, 4, 1), b.planes(2, 4, 2, 1)) - 32;
@@ -161,18 +132,9 @@ constexpr std::array<Format, 20> kFormats{{
        return R{concat(std::array{ternary(b, 0, 32, 5), ternary(b, 32, 48, 5), ternary(b, 48, 52, 4)}, 1) - 1,
                 b.real(52)};
      }},
-    {"tq2_0", 66,
-     [](B b) {
-       return R{b.planes(0, 64, 2, 32) - 1, b.real(64)};
-     }},
-    {"mxfp4", 17,
-     [](B b) {
-       return R{doubled_fp4(b.planes(1, 17, 4, 16)), byte_scales(b.bytes(0, 1), half_e8m0)};
-     }},
-    {"nvfp4", 36,
-     [](B b) {
-       return R{doubled_fp4(b.planes(4, 36, 4, 8)), byte_scales(b.bytes(0, 4), half_e4m3)};
-     }},
+    {"tq2_0", 66, [](B b) { return R{b.planes(0, 64, 2, 32) - 1, b.real(64)}; }},
+    {"mxfp4", 17, [](B b) { return R{doubled_fp4(b.planes(1, 17, 4, 16)), byte_scales(b.bytes(0, 1), half_e8m0)}; }},
+    {"nvfp4", 36, [](B b) { return R{doubled_fp4(b.planes(4, 36, 4, 8)), byte_scales(b.bytes(0, 4), half_e4m3)}; }},
 }};
 
 }  // namespace

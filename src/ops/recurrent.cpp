@@ -83,7 +83,7 @@ struct LstmStep {
 
 }  // namespace
 
-Value join_rows(const Gates& gates, Value Gate::*member) {
+Value join_rows(const Gates& gates, Value Gate::* member) {
   Values parts;
   for (const Gate& gate : gates) {
     const Value part = gate.*member;
@@ -141,7 +141,7 @@ Recurrence recur(const Sequence& sequence, Value projected, const Values& state,
   };
 
   Values carried{scalar(graph, 0, DType::i32)};
-  carried.insert(carried.end(), state.begin(), state.end());
+  carried.append_range(state);
   const Values results =
       while_loop(scalar(graph, steps > 0 ? 1 : 0, DType::boolean), carried, parameters, body, {state[0].type()});
   return {.outputs = sequence.reverse ? reverse(results.back(), {0}) : results.back(),

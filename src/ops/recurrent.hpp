@@ -40,7 +40,7 @@ struct Recurrence {
 };
 
 /// One matrix with the rows of each gate in turn. Quantized ones stay so, with a scale for each row.
-Value join_rows(const std::vector<Gate>& gates, Value Gate::*member);
+Value join_rows(const std::vector<Gate>& gates, Value Gate::* member);
 
 /// (the input's part of the gates [batch, gates * units], state, parameters) gives the next state, hidden first.
 /// Like an Activation, it must not hold a Value.

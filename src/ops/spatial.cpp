@@ -159,8 +159,7 @@ Value conv_transpose(Value x, Value weights, Value bias, Windows windows, int64_
   const int64_t phases = strides.elements();
   const auto source = [&](int64_t channel) { return channel / (phases * per_group) * per_group + channel % per_group; };
   if (channel_axis(weights) != size_t{0}) weights = uniform(weights);
-  weights = move_channels(
-      weights, [&](Value v) { return phase_weights(v, windows, groups); }, 0, source);
+  weights = move_channels(weights, [&](Value v) { return phase_weights(v, windows, groups); }, 0, source);
   if (bias) {
     const auto repeat = [&](Value v) {
       return reshape(broadcast_to(reshape(v, {groups, 1, per_group}), {groups, phases, per_group}), {-1});

@@ -43,7 +43,7 @@ class Driver {
         pending_ = graph_.ancestors(graph_.outputs(), [](ValueId) { return false; });
       } else {
         pending_.resize(graph_.nodes().size());
-        std::iota(pending_.begin(), pending_.end(), 0);
+        std::ranges::iota(pending_, 0);
       }
       std::reverse(pending_.begin(), pending_.end());
       while (!pending_.empty()) {

@@ -26,7 +26,7 @@ Value hot_positions(Value x) {
         all.dim(-1) != x.dim(-1) || positions.dim(-1) != 1)
       continue;
     std::vector<int64_t> counting(x.dim(-1));
-    std::iota(counting.begin(), counting.end(), 0);
+    std::ranges::iota(counting, 0);
     if (all.ints() == counting) return positions;
   }
   return {};

@@ -83,7 +83,7 @@ std::vector<AxisGroup> group_axes(const Shape& from, const Shape& to) {
 Shape completed(const Shape& axes, int64_t rank) {
   Shape missing;
   for (int64_t axis = 0; axis < rank; ++axis) {
-    if (std::find(axes.begin(), axes.end(), axis) == axes.end()) missing.push_back(axis);
+    if (!std::ranges::contains(axes, axis)) missing.push_back(axis);
   }
   return missing + axes;
 }

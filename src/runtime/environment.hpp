@@ -19,7 +19,7 @@ class Warnings {
  public:
   void add(const std::string& warning) {
     const std::lock_guard lock(mutex_);
-    if (std::ranges::find(list_, warning) == list_.end()) list_.push_back(warning);
+    if (!std::ranges::contains(list_, warning)) list_.push_back(warning);
   }
   std::vector<std::string> list() const {
     const std::lock_guard lock(mutex_);

@@ -126,7 +126,7 @@ void Plan::describe(const Segment& segment, PlanInfo& report) const {
         info.sources.push_back(operators[source].type + " " + operators[source].name);
     }
     const auto reason = std::find_if(reasons.begin(), reasons.end(), [&](const auto& entry) {
-      return std::find(step.sources.begin(), step.sources.end(), entry.first) != step.sources.end();
+      return std::ranges::contains(step.sources, entry.first);
     });
     if (!reasons.empty()) info.reason = (reason == reasons.end() ? reasons[0] : *reason).second;
     for (size_t& earlier : info.after) earlier += first;

@@ -32,7 +32,7 @@ class Tracer final : public ir::Host {
  public:
   Tracer(std::span<const ir::Type> inputs, const Progress& progress) : progress_(progress), graph_(this) {
     for (const ir::Type& type : inputs) slots_.push_back(inputs_.emplace_back(graph_.add_input(type)).id());
-    for (const auto& stage : progress.path) slots_.insert(slots_.end(), stage->slots.begin(), stage->slots.end());
+    for (const auto& stage : progress.path) slots_.append_range(stage->slots);
     for (size_t i = 0; i < slots_.size() && progress.workspace; ++i) known_[slots_[i]] = progress.workspace->slots[i];
   }
 

@@ -37,9 +37,7 @@ class CApi : public testing::Test {
     const auto* values = static_cast<const float*>(output.data);
     return {values, values + dunnock_tensor_bytes(&output) / sizeof(float)};
   }
-  static bool error_has(const std::string& part) {
-    return std::string(dunnock_last_error()).find(part) != std::string::npos;
-  }
+  static bool error_has(const std::string& part) { return std::string(dunnock_last_error()).contains(part); }
 
   std::array<float, 3> x{1, -2, 3};
   dunnock_tensor input{DUNNOCK_FLOAT32, 1, {3}, x.data()};

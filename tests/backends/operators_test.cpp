@@ -34,7 +34,7 @@ TEST_P(Operators, MatchTheReferenceOnEveryLevel) {
 
 TEST_P(Operators, StayNearTheReferenceInFloat16AndSayWhereItRuns) {
   const Case& c = GetParam();
-  const bool has_floats = std::ranges::count(c.types, DType::f32) > 0;
+  const bool has_floats = std::ranges::contains(c.types, DType::f32);
   for (int64_t seed = 0; has_floats && seed < seed_count(c.seeds); ++seed) {
     Sketch sketch(seed);
     const Value result = c.make(sketch, DType::f32);
@@ -44,10 +44,8 @@ TEST_P(Operators, StayNearTheReferenceInFloat16AndSayWhereItRuns) {
     ASSERT_LE(relative_error(actual.outputs[0], run(sketch, {result}, {}).outputs[0]), 1e-2)
         << text("seed {}\n{}", seed, sketch.graph);
     for (const StepInfo& step : actual.plan.steps) {
-      const bool in_float32 =
-          (step.kind == "conv" || step.kind == "matmul") && step.kernel.find(" f32") != std::string::npos;
-      EXPECT_TRUE(!in_float32 || level.has(kernels::Arithmetic::halves) ||
-                  step.kernel.find("has no fp16") != std::string::npos)
+      const bool in_float32 = (step.kind == "conv" || step.kind == "matmul") && step.kernel.contains(" f32");
+      EXPECT_TRUE(!in_float32 || level.has(kernels::Arithmetic::halves) || step.kernel.contains("has no fp16"))
           << step.kernel;
     }
   }

@@ -124,7 +124,7 @@ TEST_F(Plans, WhatTheCpuCannotRunFallsBackWithItsReason) {
   EXPECT_TRUE(matches(outcome.outputs[0], run(s, outputs, kPlain).outputs[0]));
   for (const StepInfo& step : outcome.plan.steps) {
     EXPECT_EQ(step.backend, step.kind == "matmul" ? "reference" : "cpu");
-    EXPECT_EQ(step.reason.find("float64") != std::string::npos, step.kind == "matmul");
+    EXPECT_EQ(step.reason.contains("float64"), step.kind == "matmul");
   }
 }
 

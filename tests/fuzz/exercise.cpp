@@ -82,7 +82,7 @@ void exercise(std::string_view contents, const std::function<Session(const Sessi
 
 void exercise(std::string_view contents) {
   exercise(contents, [&](const auto& options) {
-    const bool from_disk = contents.size() > kLeastWithHoles || contents.find("location") != std::string_view::npos;
+    const bool from_disk = contents.size() > kLeastWithHoles || contents.contains("location");
     if (!from_disk) return Session(std::as_bytes(std::span(contents)), options);
     return Session(write_file("model", contents), options);
   });

@@ -83,7 +83,7 @@ std::string mutated(std::string_view bytes, Random& random, int depth = 0) {
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const std::string_view contents = as_text(data, size);
-  if (contents.find("location") != std::string_view::npos) write_file("weights.bin", contents);
+  if (contents.contains("location")) write_file("weights.bin", contents);
   exercise(contents);
   return 0;
 }

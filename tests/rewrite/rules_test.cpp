@@ -297,7 +297,7 @@ class Rules : public ::testing::TestWithParam<Case> {
       const Values outputs = make(sketch);
       rewrite::Ledger ledger;
       SCOPED_TRACE(text("{}became\n{}", sketch.graph, optimized(sketch, outputs, ledger)));
-      EXPECT_EQ(std::ranges::count(ledger.applied, GetParam().rule) > 0, fires);
+      EXPECT_EQ(std::ranges::contains(ledger.applied, GetParam().rule), fires);
       const Outcome expected = run(sketch, outputs, kPlain);
       for (const Target& target : {Target{}, Target{&kernels::best_level()}}) {
         const Outcome actual = run(sketch, outputs, target);

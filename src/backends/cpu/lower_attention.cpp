@@ -7,7 +7,7 @@
 namespace dunnock::cpu {
 namespace {
 
-Refusal refusal(const Graph& graph, const Node& node) {
+Refusal attention_refusal(const Graph& graph, const Node& node) {
   const auto is_float = [&](ValueId value) {
     return graph.type(value).element == DType::f32 && graph.type(value).bytes() > 0;
   };
@@ -18,13 +18,13 @@ Refusal refusal(const Graph& graph, const Node& node) {
   return whole_mask ? Refusal() : "the mask does not have an entry for each key";
 }
 
-bool takes_strides(const Graph& graph, const Node& lead, ValueId value, const Shape& strides) {
+bool attention_takes_strides(const Graph& graph, const Node& lead, ValueId value, const Shape& strides) {
   const bool is_mask = lead.inputs.size() == 4 && value == lead.inputs[3];
   if (is_mask && strides.back() != kernels::kLaneBytes) return false;
   return (value != lead.inputs[0] && value != lead.output) || as_matrix(graph.type(value), strides);
 }
 
-void lower(Lowering& lowering) {
+void lower_attention(Lowering& lowering) {
   const Node& node = lowering.lead();
   const auto& op = std::get<ir::Attention>(node.op);
   const Shape& result = lowering.graph.type(node.output).shape;
@@ -47,6 +47,6 @@ void lower(Lowering& lowering) {
 
 }  // namespace
 
-const Lowerer kAttention{refusal, takes_strides, lower};
+const Lowerer kAttention{attention_refusal, attention_takes_strides, lower_attention};
 
 }  // namespace dunnock::cpu

@@ -14,7 +14,7 @@ constexpr int64_t kFewElements = 2048;
 /// The program runs once for each plane of the last two axes, which must have enough elements to be worth that.
 constexpr int64_t kSmallestPlane = 128;
 
-Refusal refusal(const Graph& graph, const Node& node) {
+Refusal elementwise_refusal(const Graph& graph, const Node& node) {
   const bool converts = std::get<ir::Elementwise>(node.op).fn == Fn::convert;
   const auto is_double = [&](ValueId value) { return graph.type(value).dtype() == DType::f64; };
   std::vector<ValueId> values = node.inputs;
@@ -29,7 +29,7 @@ Refusal refusal(const Graph& graph, const Node& node) {
   return {};
 }
 
-bool takes_strides(const Graph& graph, const Node& /*lead*/, ValueId value, const Shape& strides) {
+bool elementwise_takes_strides(const Graph& graph, const Node& /*lead*/, ValueId value, const Shape& strides) {
   const ir::Type& type = graph.type(value);
   if (type.shape.elements() < kFewElements) return true;
   Shape shape = type.shape;
@@ -38,7 +38,7 @@ bool takes_strides(const Graph& graph, const Node& /*lead*/, ValueId value, cons
   if (shape.size() > 2 && shape.sub(shape.size() - 2).elements() < kSmallestPlane) return false;
   // Any other stride is gathered an element at a time, which only pays if no other axis is dense.
   const auto size = static_cast<int64_t>(size_of(type.dtype()));
-  return merged.back() == 0 || merged.back() == size || std::find(merged.begin(), merged.end(), size) == merged.end();
+  return merged.back() == 0 || merged.back() == size || !std::ranges::contains(merged, size);
 }
 
 DType lane_for(const Graph& graph, const Node& node) {
@@ -124,7 +124,7 @@ bool lower_bytes(Lowering& lowering) {
   return true;
 }
 
-void lower(Lowering& lowering) {
+void lower_elementwise(Lowering& lowering) {
   if (lower_bytes(lowering)) return;
   const Graph& graph = lowering.graph;
   const bool in_vectors = runs_in_vectors(graph, lowering.lead());
@@ -163,7 +163,7 @@ void lower(Lowering& lowering) {
 
 }  // namespace
 
-const Lowerer kElementwise{refusal, takes_strides, lower};
+const Lowerer kElementwise{elementwise_refusal, elementwise_takes_strides, lower_elementwise};
 
 bool is_flip(const Element& from, const Element& to) {
   const auto is_bytes = [](const Element& element) { return element.per_tensor() && is_byte(element.dtype()); };

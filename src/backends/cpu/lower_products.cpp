@@ -29,7 +29,7 @@ bool reaches_far(const ir::Conv& conv, const Shape& image) {
   return is_far(conv.window[0], image[1]) || is_far(conv.window[1], image[2]);
 }
 
-Refusal refusal(const Graph& graph, const Node& node) {
+Refusal product_refusal(const Graph& graph, const Node& node) {
   const std::vector<const ir::Type*> types = operand_types(graph, node);
   const Element& result = graph.type(node.output).element;
   if (types[0]->bytes() == 0) return "it has no kernel for empty data";
@@ -73,7 +73,7 @@ std::optional<Image> as_operand(const Graph& graph, const Node& node, ValueId va
                                                                            : as_planes(graph, node, value, strides);
 }
 
-bool takes_strides(const Graph& graph, const Node& lead, ValueId value, const Shape& strides) {
+bool product_takes_strides(const Graph& graph, const Node& lead, ValueId value, const Shape& strides) {
   if (lead.inputs.size() == 3 && value == lead.inputs[2]) return false;
   if (value == lead.inputs[1]) {
     if (!std::holds_alternative<ir::MatMul>(lead.op)) return false;
@@ -407,6 +407,6 @@ class Product {
 
 }  // namespace
 
-const Lowerer kProduct{refusal, takes_strides, [](Lowering& lowering) { Product(lowering).lower(); }};
+const Lowerer kProduct{product_refusal, product_takes_strides, [](Lowering& lowering) { Product(lowering).lower(); }};
 
 }  // namespace dunnock::cpu

@@ -78,7 +78,7 @@ Value gather_reduced_axes(const ir::Reduce& op, const Site& site) {
   Shape order;
   bool scattered = false;
   for (int64_t axis = 0; axis < op.axes.back(); ++axis) {
-    if (std::find(op.axes.begin(), op.axes.end(), axis) != op.axes.end()) continue;
+    if (std::ranges::contains(op.axes, axis)) continue;
     order.push_back(axis);
     scattered = scattered || (axis > op.axes[0] && x.dim(axis) != 1);
   }

@@ -21,7 +21,7 @@ constexpr std::array kMaliLibraries{"libmali.so.1", "libmali.so", "libMali.so", 
 constexpr int kLeastItems = 64;
 
 bool has_word(std::string_view list, std::string_view word, char separator = ' ') {
-  return text("{0}{1}{0}", separator, list).find(text("{0}{1}{0}", separator, word)) != std::string::npos;
+  return text("{0}{1}{0}", separator, list).contains(text("{0}{1}{0}", separator, word));
 }
 
 std::string option_or(const std::string& option, const char* variable) {
@@ -92,8 +92,7 @@ const Candidate& pick(const std::vector<Candidate>& found, const std::string& wa
   const bool is_number = !wanted.empty() && wanted.find_first_not_of("0123456789") == std::string::npos;
   std::string list;
   for (size_t i = 0; i < found.size(); ++i) {
-    if (is_number ? wanted == text("{}", i) : lowercase(found[i].name).find(lowercase(wanted)) != std::string::npos)
-      return found[i];
+    if (is_number ? wanted == text("{}", i) : lowercase(found[i].name).contains(lowercase(wanted))) return found[i];
     list += text("{}{} ({})", i == 0 ? "" : ", ", i, found[i].name);
   }
   fail<InputError>("there is no OpenCL device '{}'; the devices are {}", wanted, list);
@@ -107,7 +106,7 @@ std::string features_of(const Candidate& device) {
                                       {"import", device.traits.import_alignment != 0}}) {
     if (present) features.emplace_back(name);
   }
-  features.insert(features.end(), device.traits.extensions.begin(), device.traits.extensions.end());
+  features.append_range(device.traits.extensions);
   return features.empty() ? "none" : join(features);
 }
 
@@ -183,7 +182,8 @@ std::shared_ptr<const Device> Device::open(const std::string& library, const std
   std::weak_ptr<const Device>& answer = (*answers)[{wanted_library(library), wanted_device(wanted)}];
   if (std::shared_ptr<const Device> device = answer.lock()) return device;
   const std::vector<Candidate> found = find_devices(library);
-  const Candidate& chosen = pick(found, wanted_device(wanted));
+  const std::string choice = wanted_device(wanted);
+  const Candidate& chosen = pick(found, choice);
   require<RunError>(shortcoming(chosen).empty(), "{} cannot be used: {}", chosen.name, shortcoming(chosen));
   std::weak_ptr<const Device>& entry = (*devices)[{chosen.driver, chosen.id}];
   std::shared_ptr<const Device> device = entry.lock();
@@ -198,7 +198,7 @@ Device::Device(Candidate found) : Candidate(std::move(found)) {
                                                         reinterpret_cast<cl_context_properties>(platform), 0};
   context_ = create("open " + name, driver->CreateContext, driver->ReleaseContext, properties.data(), 1, &id, nullptr,
                     nullptr);
-  if (std::ranges::count(traits.extensions, "cl_arm_import_memory_host") > 0)
+  if (std::ranges::contains(traits.extensions, "cl_arm_import_memory_host"))
     import_memory_ =
         reinterpret_cast<ImportMemory>(driver->GetExtensionFunctionAddressForPlatform(platform, "clImportMemoryARM"));
 }

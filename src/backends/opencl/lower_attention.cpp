@@ -41,13 +41,13 @@ struct Problem {
   }
 };
 
-Refusal refusal(const Graph& graph, const Node& node, const Traits& traits) {
+Refusal attention_refusal(const Graph& graph, const Node& node, const Traits& traits) {
   Offers offers(traits, 1);
   Problem(graph, node).offer(offers);
   return offers.list().empty() ? "the heads are too deep for its local memory" : Refusal();
 }
 
-void lower(Lowering& lowering) {
+void lower_attention(Lowering& lowering) {
   const Node& node = lowering.lead();
   const auto& op = std::get<ir::Attention>(node.op);
   const Problem problem(lowering.graph, node);
@@ -87,6 +87,6 @@ void lower(Lowering& lowering) {
 
 }  // namespace
 
-const Lowerer kAttention{refusal, any_strides, lower};
+const Lowerer kAttention{attention_refusal, any_strides, lower_attention};
 
 }  // namespace dunnock::opencl

@@ -30,7 +30,7 @@ void lower_elementwise(Lowering& lowering) {
 }
 
 bool only_others(const Graph& /*graph*/, const Node& lead, ValueId value, const Shape& /*strides*/) {
-  return std::ranges::find(lead.inputs, value) == lead.inputs.end();
+  return !std::ranges::contains(lead.inputs, value);
 }
 
 void lower_gather(Lowering& lowering) {
@@ -73,7 +73,7 @@ void lower_resize(Lowering& lowering) {
   const Operand data = lowering.operand(lowering.lead().inputs[0]);
   Kernel kernel = lowering.make_kernel(resize.nearest ? "nearest" : "bilinear", {cl::resize, cl::map});
   std::vector<float> positions = resize.rows;
-  positions.insert(positions.end(), resize.columns.begin(), resize.columns.end());
+  positions.append_range(resize.columns);
   kernel.define("POSITIONS", kernel.pointer(lowering.add_constant(positions), "float"));
   kernel.define("NEAREST", resize.nearest);
   define_image(kernel, data, result);

@@ -5,7 +5,7 @@
 namespace dunnock::opencl {
 namespace {
 
-Refusal refusal(const Graph& graph, const Node& node, const Traits& /*traits*/) {
+Refusal product_refusal(const Graph& graph, const Node& node, const Traits& /*traits*/) {
   const Element& data = graph.type(node.inputs[0]).element;
   const Element& weights = graph.type(node.inputs[1]).element;
   const bool floats = (data == DType::f32 || data == DType::f16) && weights.real() &&
@@ -16,7 +16,7 @@ Refusal refusal(const Graph& graph, const Node& node, const Traits& /*traits*/) 
 }
 
 // Terms that are far apart are loaded one by one, each time that a tile needs them. A copy does that once.
-bool takes_strides(const Graph& graph, const Node& lead, ValueId value, const Shape& strides) {
+bool product_takes_strides(const Graph& graph, const Node& lead, ValueId value, const Shape& strides) {
   constexpr int64_t kFewTerms = 4;
   constexpr int64_t kFewElements = 4096;
   const ir::Type& type = graph.type(value);
@@ -215,13 +215,13 @@ class Product {
   Kernel kernel_;
 };
 
-void lower(Lowering& lowering) {
+void lower_product(Lowering& lowering) {
   if (is_depthwise(lowering.graph, lowering.lead())) return lower_depthwise(lowering);
   Product(lowering).lower();
 }
 
 }  // namespace
 
-const Lowerer kProduct{refusal, takes_strides, lower};
+const Lowerer kProduct{product_refusal, product_takes_strides, lower_product};
 
 }  // namespace dunnock::opencl

@@ -74,7 +74,7 @@ void lower_reduce(Lowering& lowering) {
     term_strides.push_back(data.strides[axis]);
   }
   const int64_t length = terms.elements();
-  const bool neighbours = std::ranges::count(term_strides, 1) > 0;
+  const bool neighbours = std::ranges::contains(term_strides, 1);
   const int lanes = reduce.kind < Reduction::argmax && result.back() > 2 && !neighbours ? 4 : 1;
 
   Kernel kernel = lowering.make_kernel(to_string(reduce.kind), {cl::reduce});

@@ -8,7 +8,7 @@ namespace {
 /// Each is a pass over the line, so the host's sorting is better for many.
 constexpr int64_t kMostPicks = 256;
 
-Refusal refusal(const Graph& graph, const Node& node, const Traits& /*traits*/) {
+Refusal selection_refusal(const Graph& graph, const Node& node, const Traits& /*traits*/) {
   const DType dtype = graph.type(node.inputs[0]).dtype();
   if (size_of(dtype) > 4) return text("it does not order {}", dtype);
   if (graph.type(node.output).shape.back() > kMostPicks) return text("it picks up to {} from a line", kMostPicks);
@@ -35,7 +35,7 @@ void define_suppression(Lowering& lowering, Kernel& kernel, const ir::Suppress& 
   kernel.define("COUNTS", kernel.pointer(lowering.operand(node.output + 2).place, "int", Access::write));
 }
 
-void lower(Lowering& lowering) {
+void lower_selection(Lowering& lowering) {
   const Node& node = lowering.lead();
   const auto* suppress = std::get_if<ir::Suppress>(&node.op);
   const ValueId scores = node.inputs[suppress ? 1 : 0];
@@ -71,6 +71,6 @@ void lower(Lowering& lowering) {
 
 }  // namespace
 
-const Lowerer kSelection{refusal, only_dense, lower};
+const Lowerer kSelection{selection_refusal, only_dense, lower_selection};
 
 }  // namespace dunnock::opencl

@@ -143,7 +143,7 @@ void OutputStage::add_node(ir::NodeId id) {
     const Known& operand = known(input);
     root =
         root.value_or(operand.root) == operand.root && !graph_.type(input).element.varies() ? operand.root : ir::kNone;
-    nodes.insert(nodes.end(), operand.nodes.begin(), operand.nodes.end());
+    nodes.append_range(operand.nodes);
   }
   std::ranges::sort(nodes);
   nodes.erase(std::unique(nodes.begin(), nodes.end()), nodes.end());

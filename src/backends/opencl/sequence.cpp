@@ -128,7 +128,7 @@ Sequence::Sequence(const Traits& traits, Baking baking, std::span<const Item> it
 
 uint32_t Sequence::add_numbers(const Kernel& kernel) {
   if (kernel.numbers().empty()) return 0;
-  table_.insert(table_.end(), kernel.numbers().begin(), kernel.numbers().end());
+  table_.append_range(kernel.numbers());
   return static_cast<uint32_t>(table_.size() - kernel.numbers().size());
 }
 

@@ -51,7 +51,7 @@ dunnock_node Description::node(const ir::Node& node) {
       },
       node.op);
   std::vector<ir::ValueId> results(node.output_count);
-  std::iota(results.begin(), results.end(), node.output);
+  std::ranges::iota(results, node.output);
   return {primitive,        attributes.size(),   node.inputs.size(), results.size(),
           keep(attributes), values(node.inputs), values(results)};
 }

@@ -25,7 +25,7 @@ void lower_node(const Node& node, Frame& frame) try {
 }
 
 template <class T, class Stored>
-T only(const Node& node, std::string_view name, std::vector<Stored> Attribute::*list, std::optional<T> otherwise) {
+T only(const Node& node, std::string_view name, std::vector<Stored> Attribute::* list, std::optional<T> otherwise) {
   const Attribute* attribute = node.attribute(name);
   if (!attribute) {
     if (!otherwise) fail("attribute '{}' is missing", name);

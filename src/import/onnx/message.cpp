@@ -46,7 +46,7 @@ Message::Message(std::string_view bytes) : size_(bytes.size()) {
   }
 }
 
-bool Message::has(uint32_t number) const { return std::ranges::find(fields_, number, &Field::number) != fields_.end(); }
+bool Message::has(uint32_t number) const { return std::ranges::contains(fields_, number, &Field::number); }
 
 int64_t Message::integer(uint32_t number) const {
   const std::vector<int64_t> values = integers(number);

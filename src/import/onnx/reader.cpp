@@ -80,7 +80,7 @@ bool is_onnx(std::span<const std::byte> bytes) {
   // Writers go by field number. So a model starts with its IR version, and goes on with a later field of ModelProto.
   constexpr std::array<uint8_t, 7> kNextKeys{0x12, 0x1A, 0x22, 0x28, 0x32, 0x3A, 0x42};
   const auto at = [&](size_t i) { return std::to_integer<uint8_t>(bytes[i]); };
-  return bytes.size() >= 3 && at(0) == 0x08 && at(1) < 0x80 && std::ranges::count(kNextKeys, at(2)) > 0;
+  return bytes.size() >= 3 && at(0) == 0x08 && at(1) < 0x80 && std::ranges::contains(kNextKeys, at(2));
 }
 
 std::shared_ptr<const Model> read_onnx(const Request& request) { return std::make_shared<onnx::OnnxModel>(request); }

@@ -173,7 +173,7 @@ bool is_fraction(const Element& e) { return e == Element(DType::i16, 1.0F / kOne
 }  // namespace
 
 Value rescale(Value x, const std::vector<double>& factors) {
-  const auto column_wise = [&](int32_t Multiplier::*field) {
+  const auto column_wise = [&](int32_t Multiplier::* field) {
     std::vector<int32_t> fields(factors.size());
     std::ranges::transform(factors, fields.begin(), [&](double factor) { return Multiplier(factor).*field; });
     const Value parts = ops::unsqueeze(ops::constant(x.graph(), fields), {1});

@@ -51,7 +51,7 @@ std::vector<std::string> read_labels(const Source& source, const meta::Subgraph&
       const std::string name = source.string(attachment->name());
       if (!zip) zip.emplace(source.outline().bytes());
       poll(std::ssize(zip->names()));
-      if (std::ranges::count(zip->names(), name) == 0) continue;
+      if (!std::ranges::contains(zip->names(), name)) continue;
       std::istringstream lines{std::string(as_text(zip->read(name)))};
       std::vector<std::string> labels;
       for (std::string line; std::getline(lines, line);) {

@@ -51,8 +51,7 @@ void sum_quantized(Reduction kind, const Array& in, const Array& out) {
   });
   const float multiplier =
       sum_multiplier(in.type.element, kind == Reduction::mean ? in.size() / out.size() : 1, out.type.element);
-  store_sums(
-      sums, [=](int64_t) { return multiplier; }, out);
+  store_sums(sums, [=](int64_t) { return multiplier; }, out);
 }
 
 /// The extremes or their positions. Quantized values are compared as they are stored. The first NaN wins.

@@ -79,7 +79,7 @@ void run(const TopK& op, Arrays in, Arrays out) {
       const auto ahead = [&](int64_t i, int64_t j) {
         return less(i, j) == less(j, i) ? i < j : less(i, j) != op.largest;
       };
-      std::iota(order.begin(), order.end(), 0);
+      std::ranges::iota(order, 0);
       std::partial_sort(order.begin(), order.begin() + op.k, order.end(), ahead);
       for (int64_t i = 0; i < op.k; ++i) {
         static_cast<int64_t*>(out[1].data)[row * op.k + i] = order[i];

@@ -146,7 +146,7 @@ DUNNOCK_INLINE void execute(MapOp op, const MapStep& step, Accumulator<kVectors,
       apply_step(step, place, address(1), address(2), kVectors * acc.some, result);
       return acc.each([&](F, int64_t i) DUNNOCK_LAMBDA { return load<float>(result + i * kLaneBytes, acc.some); });
     }
-    default: __builtin_unreachable();
+    default: std::unreachable();
   }
 #pragma GCC diagnostic pop
 #undef DUNNOCK_WITH_BYTES

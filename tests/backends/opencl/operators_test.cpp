@@ -16,7 +16,7 @@ opencl::Overrides setup_for(int64_t turn) {
 /// Only float64, which few GPUs have, may be left to another backend.
 ::testing::AssertionResult is_on_the_device(const Outcome& outcome) {
   for (const StepInfo& step : outcome.plan.steps) {
-    if (step.backend != "opencl" && step.reason.find("float64") == std::string::npos)
+    if (step.backend != "opencl" && !step.reason.contains("float64"))
       return ::testing::AssertionFailure() << step.kernel << " is not on the device: " << step.reason;
   }
   return ::testing::AssertionSuccess();

@@ -5,7 +5,7 @@ namespace {
 
 bool is_oclgrind() {
   static const auto* const kKeepsTheContext = opencl::make_backend({}, {}).release();
-  return kKeepsTheContext->warning().value_or("").find("Oclgrind") != std::string::npos;
+  return kKeepsTheContext->warning().value_or("").contains("Oclgrind");
 }
 
 void make_gpu(opencl::Traits& traits, size_t local_bytes) {

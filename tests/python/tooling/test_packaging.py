@@ -53,9 +53,9 @@ def test_pkg_config(prefix, native, output_of, root, demo, tmp_path):
     folder = next(prefix.rglob("dunnock.pc")).parent
     flags = shlex.split(output_of("pkg-config", "--cflags", "--libs", "dunnock", PKG_CONFIG_PATH=str(folder)))
     flags += [f"-Wl,-rpath,{folder.parent}", "-o", tmp_path / "example"]
-    output_of("cc", "-std=c99", "-pedantic-errors", native / "classify.c", native / "libphoto.a", "-lm", *flags)
+    output_of("cc", "-std=c23", "-pedantic-errors", native / "classify.c", native / "libphoto.a", "-lm", *flags)
     assert int(output_of(tmp_path / "example", *demo).split()[0]) == SNEAKER
-    output_of("c++", "-std=c++20", root / "demo" / "example.cpp", *flags)
+    output_of("c++", "-std=c++23", root / "demo" / "example.cpp", *flags)
     scores = [float(line) for line in output_of(tmp_path / "example", cwd=root).split()]
     assert (len(scores), sum(scores)) == (10, pytest.approx(1, abs=0.05))
 
@@ -133,7 +133,8 @@ def test_the_arm64_packages_under_emulation(packages, best_class, output_of, roo
 
     def emulated(sysroot):
         libraries = f"LD_LIBRARY_PATH={sysroot}/usr/lib/aarch64-linux-gnu"
-        return "qemu-aarch64", "-cpu", "cortex-a53", "-L", "/usr/aarch64-linux-gnu", "-E", libraries
+        system = root / "build/compilers/aarch64-linux-gnu/usr/aarch64-linux-gnu"
+        return "qemu-aarch64", "-cpu", "cortex-a53", "-L", system, "-E", libraries
 
     assert best_class(*emulated(root / "build/sysroot/aarch64-linux-gnu"), tmp_path / "root/usr/bin/dunnock") == SNEAKER
 

@@ -14,7 +14,7 @@
 #define INLINE static inline __attribute__((always_inline))
 #define JOIN_EXPANDED(a, b) a##b
 #define JOIN(a, b) JOIN_EXPANDED(a, b)
-#define CEIL_DIV(a, b) (((a) + (b)-1) / (b))
+#define CEIL_DIV(a, b) (((a) + (b) - 1) / (b))
 
 // The chunks of local memory before a step's own. A test that emulates the matrix instructions asks for some.
 #ifndef SPARE_SCRATCH

@@ -61,7 +61,7 @@ INLINE float real_floor_mod(float x, float y) {
 
 // T is long or ulong. What could overflow is done on ulong, which wraps.
 #define INTEGER_FUNCTIONS(T)                                                                              \
-  INLINE bool T##_is_minus_one(T x) { return x < 0 && x == (T)-1; }                                       \
+  INLINE bool T##_is_minus_one(T x) { return x < 0 && x == (T) - 1; }                                     \
   INLINE T T##_floor(T x) { return x; }                                                                   \
   INLINE T T##_ceil(T x) { return x; }                                                                    \
   INLINE T T##_round(T x) { return x; }                                                                   \

@@ -228,7 +228,7 @@ INLINE void STEP(run)(ARGUMENTS, uint tile, uint item, local uint4* scratch, Gat
   }
   if (CONSTANT_WEIGHTS) AWAIT();
 
-#define OWN_CHUNK(step) (((step)*SLICES + slice) * UNIT_CHUNKS + lane % UNIT_CHUNKS)
+#define OWN_CHUNK(step) (((step) * SLICES + slice) * UNIT_CHUNKS + lane % UNIT_CHUNKS)
 #if STAGE
   STEP(stage)(PASS, rows, 0, item, scratch);
 #else

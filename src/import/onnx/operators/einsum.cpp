@@ -11,7 +11,7 @@ struct Term {
   Value value;
   std::string labels;
 
-  bool has(char label) const { return labels.find(label) != std::string::npos; }
+  bool has(char label) const { return labels.contains(label); }
   int64_t axis(char label) const { return static_cast<int64_t>(labels.find(label)); }
   Shape sizes(const std::string& wanted) const {
     Shape shape;
@@ -61,7 +61,7 @@ Term without_repeats(Term term) {
 
 /// Summed over the axes that are not `needed`.
 Term sum_others(const Term& term, const std::string& needed) {
-  const auto is_needed = [&](char label) { return needed.find(label) != std::string::npos; };
+  const auto is_needed = [&](char label) { return needed.contains(label); };
   Shape axes;
   for (const char label : only(term.labels, std::not_fn(is_needed))) axes.push_back(term.axis(label));
   return {ops::reduce(Reduction::sum, term.value, axes, false), only(term.labels, is_needed)};
@@ -71,7 +71,7 @@ Term sum_others(const Term& term, const std::string& needed) {
 Term contract(Term a, Term b, const std::string& needed) {
   a = sum_others(a, needed + b.labels);
   b = sum_others(b, needed + a.labels);
-  const auto is_needed = [&](char label) { return needed.find(label) != std::string::npos; };
+  const auto is_needed = [&](char label) { return needed.contains(label); };
   const std::string shared = only(a.labels, [&](char label) { return b.has(label); });
   const std::string batch = only(shared, is_needed);
   const std::string summed = only(shared, std::not_fn(is_needed));

@@ -38,8 +38,7 @@ Values embed(const Call& c, const std::function<Value(size_t)>& parameter, Value
 }
 
 Values embed_layer_norm(const Call& c) {
-  return embed(
-      c, [&](size_t i) { return c.in(i); }, c.maybe(8));
+  return embed(c, [&](size_t i) { return c.in(i); }, c.maybe(8));
 }
 
 Values quantized_embed_layer_norm(const Call& c) {
@@ -84,7 +83,7 @@ Values attend_projected(const Call& c, Value projected, Value mask, Value past, 
           c.wants(1) ? ops::stack(std::span(parts).subspan(1), 0) : Value()};
 }
 
-Values attention(const Call& c) {
+Values bert_attention(const Call& c) {
   return attend_projected(c, ops::matmul(c.in(0), c.in(1), {.bias = c.maybe(2)}), c.maybe(3), c.maybe(4), c.maybe(5));
 }
 
@@ -99,7 +98,7 @@ Values quantized_attention(const Call& c) {
 Operators fused_operators() {
   const ResultType lengths = always(DType::i32);
   return {
-      {"com.microsoft.Attention", widened<attention>},
+      {"com.microsoft.Attention", widened<bert_attention>},
       {"com.microsoft.BiasGelu", widened<biased_gelu<Fn::gelu>>},
       {"com.microsoft.EmbedLayerNormalization", widened<embed_layer_norm>, {like(2), lengths, like(2)}},
       {"com.microsoft.FastGelu", widened<biased_gelu<Fn::gelu_tanh>>},

@@ -22,7 +22,7 @@ Results slice(const Call& op) {
   Value x = op[0];
   const Shape shape = x.shape();
   const Shape sizes = op.dims(2, x.rank());
-  if (op[1].constant() || std::ranges::count(sizes, -1) > 0) {
+  if (op[1].constant() || std::ranges::contains(sizes, -1)) {
     const Shape starts = op.dims(1, x.rank());
     std::vector<ops::Range> ranges;
     for (size_t i = 0; i < shape.size(); ++i) {

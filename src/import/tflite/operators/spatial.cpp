@@ -214,30 +214,15 @@ Results resize(const Call& op) {
 Rows spatial_operators() {
   return {
       {Code::AVERAGE_POOL_2D, pool<average>},
-      {Code::CONV_2D,
-       [](const Call& op) -> Results {
-         return convolve<fb::Conv>(op, {0, 1, 2, 3});
-       }},
-      {Code::CONV_3D,
-       [](const Call& op) -> Results {
-         return convolve<fb::Conv3d>(op, {4, 0, 1, 2, 3});
-       }},
-      {Code::CONV_3D_TRANSPOSE,
-       [](const Call& op) -> Results {
-         return transposed<fb::Conv3d>(op, {3, 0, 1, 2, 4});
-       }},
-      {Code::DEPTHWISE_CONV_2D,
-       [](const Call& op) -> Results {
-         return convolve<fb::Depthwise>(op, {3, 1, 2, 0});
-       }},
+      {Code::CONV_2D, [](const Call& op) -> Results { return convolve<fb::Conv>(op, {0, 1, 2, 3}); }},
+      {Code::CONV_3D, [](const Call& op) -> Results { return convolve<fb::Conv3d>(op, {4, 0, 1, 2, 3}); }},
+      {Code::CONV_3D_TRANSPOSE, [](const Call& op) -> Results { return transposed<fb::Conv3d>(op, {3, 0, 1, 2, 4}); }},
+      {Code::DEPTHWISE_CONV_2D, [](const Call& op) -> Results { return convolve<fb::Depthwise>(op, {3, 1, 2, 0}); }},
       {Code::L2_POOL_2D, pool<root_mean_square>},
       {Code::MAX_POOL_2D, pool<ops::max_pool>},
       {Code::RESIZE_BILINEAR, resize<fb::Bilinear>},
       {Code::RESIZE_NEAREST_NEIGHBOR, resize<fb::Nearest>},
-      {Code::TRANSPOSE_CONV,
-       [](const Call& op) -> Results {
-         return transposed<fb::TransposeConv>(op, {0, 1, 2, 3});
-       }},
+      {Code::TRANSPOSE_CONV, [](const Call& op) -> Results { return transposed<fb::TransposeConv>(op, {0, 1, 2, 3}); }},
       {"AveragePool3D", pool_3d<average>},
       {"Convolution2DTransposeBias", transposed_with_bias},
       {"MaxPool3D", pool_3d<ops::max_pool>},
