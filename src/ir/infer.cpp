@@ -96,10 +96,8 @@ Types rule(const Bitcast& op, Operands in) {
 
 Types rule(const Transpose& op, Operands in) {
   const Type& x = only(in);
-  Shape sorted = op.order;
-  std::sort(sorted.begin(), sorted.end());
-  bool valid = sorted.size() == x.shape.size();
-  for (size_t i = 0; i < sorted.size(); ++i) valid = valid && std::cmp_equal(sorted[i], i);
+  bool valid = op.order.size() == x.shape.size();
+  for (int64_t axis = 0; axis < std::ssize(x.shape); ++axis) valid = valid && std::ranges::contains(op.order, axis);
   require(valid, "{} is not an order of the axes of {}", op.order, x.shape);
   Shape shape;
   for (const int64_t axis : op.order) shape.push_back(x.shape[axis]);

@@ -11,7 +11,8 @@ set_source_files_properties(map.cpp mixed.cpp movement.cpp ordering.cpp packing.
 function(dunnock_level name)
   cmake_parse_arguments(arg "" "" "SOURCES;FLAGS" ${ARGN})
   add_library(dunnock_${name} OBJECT ${arg_SOURCES})
-  set_target_properties(dunnock_${name} PROPERTIES UNITY_BUILD OFF)  # what a kernel inlines must not depend on its neighbours
+  # What a kernel inlines must not depend on its neighbours.
+  set_target_properties(dunnock_${name} PROPERTIES UNITY_BUILD OFF)
   target_link_libraries(dunnock_${name} PRIVATE dunnock_base)
   dunnock_use_headers(dunnock_${name} hwy/highway.h)
   # Kernels read memory as whatever type suits them, and are only worth having when they are optimized.
@@ -36,7 +37,9 @@ set_source_files_properties(vector/windows.cpp PROPERTIES COMPILE_DEFINITIONS HW
 set(extension vector/products.cpp)
 # On Arm, GCC's first scheduling pass moves loads so far ahead that full tiles spill.
 set(in_order $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>)
-dunnock_level(portable SOURCES ${whole} FLAGS -DHWY_BASELINE_TARGETS=HWY_SCALAR)
+# GCC 16.2 gets a sum wrong when it vectorises a loop that adds two 16-bit products to it in each turn.
+dunnock_level(portable SOURCES ${whole}
+  FLAGS -DHWY_BASELINE_TARGETS=HWY_SCALAR $<$<CXX_COMPILER_ID:GNU>:-fno-tree-loop-vectorize>)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set(avx2 -mavx2 -mfma -mf16c -mbmi -mbmi2)
   set(avx512 ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl)

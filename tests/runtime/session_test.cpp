@@ -34,7 +34,8 @@ TEST(Plans, AreFreedOutsideTheLockSoThatAKernelsDestructorMayUseTheSession) {
     return
         [held](std::span<const Tensor>, std::span<const Tensor> out) { std::ranges::fill(out[0].values<float>(), 0); };
   });
-  Loaded f([](Value x) { return ops::custom(x.graph(), *ops::registered("Held"), {}, {x}, {})[0]; });
+  Loaded f(
+      [](Value x) { return ops::custom(x.graph(), *ops::registered("Held"), {}, {x}, std::array{x.element()})[0]; });
   f({1});
   session = &f.session;
   for (size_t length = 2; length < 40; ++length) f(std::vector<float>(length));

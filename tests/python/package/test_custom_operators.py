@@ -79,9 +79,9 @@ def test_tflite_gives_real_numbers_and_its_options():
 def test_tflite_options_that_share_a_string_are_held_to_the_memory_limit():
     dunnock.register_operator(NAME, lambda x, names: x)
     options = flexbuffers.Builder(share_strings=True)
-    options.Add({"names": ["a" * 20_000] * 1000})
+    options.Add({"names": ["a" * 4000] * 1000})
     model = bytes(single(NAME, [given(X)], custom=bytes(options.Finish())))
-    assert len(model) < 30_000
+    assert len(model) < 8000
     with pytest.raises(dunnock.LimitError, match="options"):
         dunnock.Session(model, limits={"memory": 1 << 20})
 

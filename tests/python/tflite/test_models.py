@@ -111,7 +111,7 @@ def sample(data, info, number):
     if len(shape) == 4 and sorted(shape)[2] >= 32 and min(shape[1], shape[3]) <= 3:
         image = Image.open(data / "inputs" / PHOTOS[number % len(PHOTOS)])
         margins = rng.integers(0, 40, 4)
-        return as_input(image.crop((*margins[:2], *(image.size - margins[2:]))), info)
+        return as_input(image.crop(np.append(margins[:2], image.size - margins[2:]).tolist()), info)
     if info.dtype == np.int16:
         return values(shape, info.dtype, -INT16_INPUT_REACH, INT16_INPUT_REACH)
     if info.quantization:

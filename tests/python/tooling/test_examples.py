@@ -12,13 +12,14 @@ from PIL import Image
 import dunnock
 
 PRIVATE = {"HF_HUB_DISABLE_TELEMETRY": "1", "RAY_USAGE_STATS_ENABLED": "0", "ORT_DISABLE_TELEMETRY": "1"}
+DEADLINES = {"HF_HUB_ETAG_TIMEOUT": "600"}
 
 
 @pytest.fixture
 def run(output_of, root):
     package = str(Path(dunnock.__file__).parents[1])
     return lambda script, *arguments, **variables: output_of(
-        sys.executable, root / script, *arguments, PYTHONPATH=package, **PRIVATE, **variables
+        sys.executable, root / script, *arguments, PYTHONPATH=package, **PRIVATE, **DEADLINES, **variables
     ).splitlines()
 
 

@@ -10,7 +10,7 @@ namespace dunnock::import::tflite {
 namespace {
 
 /// Values may share what they point to, so a long buffer is walked with a record of what has been seen. A short one is
-/// not, since that record mistakes an empty list for what follows it.
+/// not, since FlatBuffers then refuses one that shares more than about 60 of them.
 bool is_flexbuffer(const uint8_t* data, size_t size) {
   constexpr size_t kLongestWithoutRecord = 8192;
   std::vector<uint8_t> seen;
