@@ -35,7 +35,7 @@ DUNNOCK_INLINE I load_few(const void* from, int64_t bytes) {
   return hn::Load(kInts, lanes);
 }
 
-DUNNOCK_INLINE void store_few(I v, void* to, int64_t bytes) { copy_few(to, &v.raw, bytes); }
+DUNNOCK_INLINE void store_few(I v, void* to, int64_t bytes) { store_through_memory(v, to, bytes); }
 
 DUNNOCK_INLINE I round_to_int(F x) { return I{_mm256_cvtps_epi32(x.raw)}; }
 

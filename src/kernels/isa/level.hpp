@@ -63,6 +63,14 @@ DUNNOCK_INLINE void copy_few(void* to, const void* from, int64_t bytes) {
   }
 }
 
+/// Stores the first bytes of a vector. If GCC saw them come from the vector itself, it would keep that on the stack for
+/// all its life, even in the loop that sums it.
+DUNNOCK_INLINE void store_through_memory(I v, void* to, int64_t bytes) {
+  alignas(kVectorBytes) int32_t lanes[kLanes];
+  hn::Store(v, kInts, lanes);
+  copy_few(to, running(&lanes[0]), bytes);
+}
+
 }  // namespace
 }  // namespace dunnock::kernels::DUNNOCK_LEVEL
 

@@ -109,7 +109,7 @@ DUNNOCK_INLINE I load_few(const void* from, int64_t bytes) {
   return hn::LoadU(kInts, lanes);
 }
 
-DUNNOCK_INLINE void store_few(I v, void* to, int64_t bytes) { copy_few(to, &v.raw, bytes); }
+DUNNOCK_INLINE void store_few(I v, void* to, int64_t bytes) { store_through_memory(v, to, bytes); }
 
 DUNNOCK_INLINE F bound(F x, F lo, F hi) { return F(vminq_f32(vmaxq_f32(x.raw, lo.raw), hi.raw)); }
 
