@@ -37,7 +37,7 @@ CLI::Option* add_number(CLI::App& app, const std::string& name, Target& target, 
     const char* kind = std::is_integral_v<T> ? "whole number" : "number";
     if (!number || *number < least)
       throw CLI::ValidationError(name, text("'{}' is not a {} of {} or more", word, kind, least));
-    target = *number;
+    target = *number;  // NOLINT(bugprone-optional-value-conversion): only some targets are optional
   };
   return app.add_option_function<std::string>(name, store, help)->type_name("N");
 }

@@ -1,7 +1,7 @@
 """Runs clang-tidy on a build's sources, except those that passed before and have not changed.
 
-A source is one of CMake's batches, or a file that is compiled alone. It is known by its preprocessed text, so a change to
-a header is a change to all that include it, and clones in other folders share the cache.
+A source is one of CMake's batches, or a file that is compiled alone. It is known by its preprocessed text, so a change
+to a header is a change to all that include it, and clones in other folders share the cache.
 """
 
 import argparse

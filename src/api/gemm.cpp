@@ -19,7 +19,7 @@ using enum api::Role;
 /// How many sets of shapes a Gemm keeps plans for, and how many sets of options `gemm` keeps a Gemm for.
 constexpr size_t kMostPlans = 32, kMostOptions = 8;
 
-const std::string kName = "gemm";  // NOLINT(cert-err58-cpp): too short to allocate
+const std::string kName = "gemm";
 const TensorView kAbsent;
 
 /// The values that were last asked for. Any number of threads may use it.

@@ -35,7 +35,8 @@ class CApi : public testing::Test {
   dunnock_status run() { return dunnock_session_run(session, &input, 1, &output, 1); }
   std::vector<float> result() const {
     const auto* values = static_cast<const float*>(output.data);
-    return {values, values + dunnock_tensor_bytes(&output) / sizeof(float)};
+    const size_t count = dunnock_tensor_bytes(&output) / sizeof(float);
+    return {values, values + count};
   }
   static bool error_has(const std::string& part) { return std::string(dunnock_last_error()).contains(part); }
 

@@ -44,7 +44,13 @@ def on_arm(root, tmp_path):
         for i, (name, array) in enumerate(feeds.items()):
             np.save(tmp_path / f"{i}.npy", array)
             options += ("-i", f"{name}={tmp_path}/{i}.npy")
-        emulator = ["qemu-aarch64", "-L", root / "build/compilers/aarch64-linux-gnu/usr/aarch64-linux-gnu", "-cpu", core]
+        emulator = [
+            "qemu-aarch64",
+            "-L",
+            root / "build/compilers/aarch64-linux-gnu/usr/aarch64-linux-gnu",
+            "-cpu",
+            core,
+        ]
         program = root / "build/arm64/bin/dunnock"
         return json.loads(subprocess.check_output([*emulator, program, command, path, "--json", *options]))
 

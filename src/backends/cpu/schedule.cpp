@@ -124,7 +124,8 @@ class Scheduler {
     double inner = 0;      // bytes that pass from step to step
     double rings = 0;
     size_t must_reach = last;
-    for (size_t step = last + 1; step-- > 0 && last - step < kLongestGroup;) {
+    const size_t earliest = last + 1 - std::min<size_t>(last + 1, kLongestGroup);
+    for (size_t step = last + 1; step-- > earliest;) {
       const Step& current = steps_.list[step];
       const Usage& result = usage_[current.operands[0].storage];
       if (step < last && (result.rows == 0 || result.last > last || current.results > 1)) break;

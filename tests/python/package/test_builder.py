@@ -39,7 +39,7 @@ SAME_IN_NUMPY = [
     lambda x: x // 0.3 + x % 0.7,
     lambda x: (x > 0) & (x <= 1) | (x < -1) ^ (x >= -2),
     lambda x: (X > 0) & (x < 1) | ((X > 1) ^ (x < -1)) & (True | (x > 0)),
-    lambda x: (x // 1 == 0) | (X // 2 != x // 1),
+    lambda x: (x // 1 == 0) | (x // 1 != X // 2),
     lambda x: x @ W,
     lambda x: W[:4].T @ x,
     lambda x: x[1],

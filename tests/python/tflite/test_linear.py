@@ -65,7 +65,11 @@ def test_shuffled_weights():
 
 
 def test_shuffled_weights_must_be_bytes():
-    operands = [given(values((4, 32), uint8, 0, 256), 0.02, 128), constant(values((8, 32), int32), 0.01, -(2**31)), None]
+    operands = [
+        given(values((4, 32), uint8, 0, 256), 0.02, 128),
+        constant(values((8, 32), int32), 0.01, -(2**31)),
+        None,
+    ]
     with pytest.raises(dunnock.ModelError, match="must be bytes"):
         dunnock.Session(bytes(single("FULLY_CONNECTED", operands, result(int16, 2**-11), weightsFormat=1)))
 
