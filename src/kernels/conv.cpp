@@ -22,7 +22,7 @@ class Conv final : public Operator {
     spec_.stage = spec.describe(*this, !direct_);
     access[1].overreads = direct_ && packing.segment_bytes() > spec.input.pixel_bytes();
     spare_pixels_ = !direct_ && arithmetic == Arithmetic::bytes && spec.result.width > 1 ? kernels.byte_tile.pixels : 0;
-    name = (pointwise ? "gemm " : "conv ") + name_of(arithmetic);
+    name = (pointwise ? "gemm " : "conv ") + name_of(arithmetic) + (packing.is_compact() ? " by i8" : "");
     parts = packing.panels();
     weight_bytes = packing.bytes();
     const bool uniform = spec.result.is_uniform() && (!spec.has_residual() || spec.residual.is_uniform());
@@ -99,7 +99,7 @@ class Conv final : public Operator {
       kernels_.sum_pixels(gemm, packing_.length(), -spec_.weight_zero_point, terms);
       gemm.pixel_terms = terms;
     }
-    multiply_panels(kernels_, packing_, call.operands[2].data, call.parts, gemm);
+    multiply_panels(packing_, call.operands[2].data, call.parts, gemm);
   }
 
   const Kernels& kernels_;
@@ -177,16 +177,14 @@ OutputStage ConvSpec::stage_for(const Call& call) const {
   return bound;
 }
 
-void multiply_panels(const Kernels& kernels, const GemmPacking& packing, const std::byte* packed, Range panels,
-                     GemmCall& gemm) {
-  const auto multiply = kernels.products_for(packing.arithmetic()).gemm;
+void multiply_panels(const GemmPacking& packing, const std::byte* packed, Range panels, GemmCall& gemm) {
   for (int64_t panel = panels.first; panel < panels.end; ++panel) {
     gemm.panel = packed + packing.offset_of(panel);
     gemm.fold = packing.fold();
     gemm.first_channel = packing.channels_of(panel).first;
     gemm.channels = packing.channels_of(panel).size();
     gemm.fetch_next = panel + 1 < panels.end;
-    multiply(gemm);
+    packing.multiply(gemm);
   }
 }
 
@@ -196,9 +194,10 @@ GemmPacking packing_for(const Kernels& kernels, Arithmetic arithmetic, const Con
   const bool whole_rows = across.dilation == 1 || across.size == 1;
   const bool whole_window = whole_rows && down.dilation == 1 && spec.padded_width() == across.size;
   const int64_t segments = whole_window ? 1 : whole_rows ? down.size : down.size * across.size;
-  return {
-      kernels, arithmetic,    spec.result.channels, segments, down.size * across.size * spec.input.channels / segments,
-      true,    spec.sharers()};
+  const int64_t length = down.size * across.size * spec.input.channels / segments;
+  const GemmPacking packing(kernels, arithmetic, spec.result.channels, segments, length, true, spec.sharers());
+  // A single pixel takes as long as reading the weights does.
+  return spec.weights_fit_int8 && spec.result.rows() * spec.result.width == 1 ? packing.compacted(kernels) : packing;
 }
 
 bool gains_from_halves(const Kernels& kernels, const ConvSpec& spec) {

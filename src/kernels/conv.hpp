@@ -17,6 +17,8 @@ struct ConvSpec {
   int32_t input_zero_point = 0;
   /// For byte products, what `byte_zero_point` gives.
   int32_t weight_zero_point = 0;
+  /// Less their zero points.
+  bool weights_fit_int8 = false;
   /// Its strides are filled in from the images.
   OutputStage stage;
   Image residual{};
@@ -41,8 +43,7 @@ struct ConvSpec {
 };
 
 /// Does `gemm` for each of a range of panels.
-void multiply_panels(const Kernels& kernels, const GemmPacking& packing, const std::byte* packed, Range panels,
-                     GemmCall& gemm);
+void multiply_panels(const GemmPacking& packing, const std::byte* packed, Range panels, GemmCall& gemm);
 
 /// How the weights of this dense convolution are packed.
 GemmPacking packing_for(const Kernels& kernels, Arithmetic arithmetic, const ConvSpec& spec);

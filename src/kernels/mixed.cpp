@@ -92,7 +92,7 @@ class Dynamic : public Pointwise {
   }
 
   virtual void multiply(const Call& call, GemmCall& gemm) const {
-    multiply_panels(kernels_, packing_, call.operands[2].data, call.parts, gemm);
+    multiply_panels(packing_, call.operands[2].data, call.parts, gemm);
   }
 
   GemmPacking packing_;

@@ -41,11 +41,13 @@ void with_integer(DType dtype, F f) {
 }
 
 /// Puts the first halves of each vector's lanes before the second.
+template <class Word = int16_t>
 void part_words(std::span<std::byte> vectors, int64_t lanes) {
-  std::array<int16_t, kOverread / 2> words{};
-  for (std::byte* at = vectors.data(); at < vectors.data() + vectors.size(); at += lanes * kLaneBytes) {
-    for (int64_t i = 0; i < 2 * lanes; ++i) words[i % 2 * lanes + i / 2] = read<int16_t>(at + 2 * i);
-    std::memcpy(at, words.data(), lanes * kLaneBytes);
+  std::array<Word, kOverread / 2> words{};
+  const size_t bytes = 2 * lanes * sizeof(Word);
+  for (std::byte* at = vectors.data(); at < vectors.data() + vectors.size(); at += bytes) {
+    for (int64_t i = 0; i < 2 * lanes; ++i) words[i % 2 * lanes + i / 2] = read<Word>(at + i * sizeof(Word));
+    std::memcpy(at, words.data(), bytes);
   }
 }
 
@@ -165,6 +167,14 @@ GemmPacking GemmPacking::with_segments(int64_t segments) const {
   return other;
 }
 
+GemmPacking GemmPacking::compacted(const Kernels& kernels) const {
+  if (arithmetic_ != Arithmetic::words || fold_ > 1 || kernels.compact_product == nullptr) return *this;
+  GemmPacking other = *this;
+  other.compact_ = true;
+  other.multiply_ = kernels.compact_product;
+  return other.with_segments(segments_);
+}
+
 // For int8 weights whose channels are dense, each four rows only need interleaving.
 void GemmPacking::interleave_rows(const Weights& weights, const ChannelData& data, int64_t first_channel, int64_t panel,
                                   std::byte* head, std::byte* scratch) const {
@@ -216,7 +226,8 @@ void GemmPacking::interleave_rows(const Weights& weights, const ChannelData& dat
 
 void GemmPacking::pack(const Weights& weights, const ChannelData& data, int64_t first_channel, int64_t panel,
                        std::byte* head, std::byte* scratch) const {
-  const int64_t row_bytes = segments_ * segment_bytes_;
+  const int64_t segment_bytes = packed_segment_bytes();
+  const int64_t row_bytes = segments_ * segment_bytes;
   const Range channels = channels_of(panel);
   const int64_t array_bytes = this->array_bytes(panel);
 
@@ -240,29 +251,34 @@ void GemmPacking::pack(const Weights& weights, const ChannelData& data, int64_t 
     int64_t sum = 0;
     const auto convert = [&]<class From, class To>(From, To) {
       const int32_t zero_point = entry(data.weight_zero_points, channel);
-      const int32_t offset = sizeof(To) == 2 ? zero_point : std::is_unsigned_v<From> ? kUnsignedOffset : 0;
+      const int32_t offset = arithmetic_ == Arithmetic::words ? zero_point
+                             : std::is_unsigned_v<From>       ? kUnsignedOffset
+                                                              : 0;
       for (int64_t segment = 0; segment < segments_; ++segment) {
-        std::byte* to = scratch + i * row_bytes + segment * segment_bytes_;
-        std::memset(to + length_ * sizeof(To), 0, segment_bytes_ - length_ * sizeof(To));
+        std::byte* to = scratch + i * row_bytes + segment * segment_bytes;
+        std::memset(to + length_ * sizeof(To), 0, segment_bytes - length_ * sizeof(To));
         sum += convert_run<From>(source.data + i * source.column_stride + segment * length_ * size, length_, offset,
                                  reinterpret_cast<To*>(to));
       }
       sum -= (zero_point - offset) * segments_ * length_;
     };
-    if (arithmetic_ == Arithmetic::words) with_integer(weights.dtype, [&](auto from) { convert(from, int16_t{}); });
-    if (arithmetic_ == Arithmetic::bytes) with_integer(weights.dtype, [&](auto from) { convert(from, int8_t{}); });
+    if (arithmetic_ == Arithmetic::bytes || compact_) {
+      with_integer(weights.dtype, [&](auto from) { convert(from, int8_t{}); });
+    } else if (arithmetic_ == Arithmetic::words) {
+      with_integer(weights.dtype, [&](auto from) { convert(from, int16_t{}); });
+    }
     if (arithmetic_ == Arithmetic::halves)
       to_halves_(source.data + i * source.column_stride, segments_ * length_,
                  reinterpret_cast<int16_t*>(scratch + i * row_bytes));
     write_head(head + i * kLaneBytes, array_bytes, weights, data, channel, static_cast<int32_t>(sum));
   }
-  const int64_t unit = arithmetic_ == Arithmetic::halves ? 2 : fold_ * kLaneBytes;
+  const int64_t unit = arithmetic_ == Arithmetic::halves || compact_ ? 2 : fold_ * kLaneBytes;
   source = arithmetic_ != Arithmetic::floats ? Plane{scratch, unit, row_bytes}
                                              : Plane{source.data, source.row_stride * fold_, source.column_stride};
   std::byte* const body = head + kHeadArrays * array_bytes;
   copy_plane({body, round_up(channels.size(), channel_unit_) * unit, unit}, source, row_bytes / unit, channels.size(),
              unit);
-  if (words_apart_) part_words({body, head + panel_bytes(panel)}, lanes_);
+  if (words_apart_) (compact_ ? part_words<int8_t> : part_words<int16_t>)({body, head + panel_bytes(panel)}, lanes_);
 }
 
 DepthwisePacking::DepthwisePacking(const Kernels& kernels, Arithmetic arithmetic, int64_t channels,

@@ -48,7 +48,14 @@ class GemmPacking {
   /// The same with another number of segments, each laid out as here.
   GemmPacking with_segments(int64_t segments) const;
 
+  /// The same with a byte for each weight, if they are words that the level can take so. They must fit int8, less their
+  /// zero points.
+  GemmPacking compacted(const Kernels& kernels) const;
+
   Arithmetic arithmetic() const { return arithmetic_; }
+  /// The kernel that takes its panels.
+  void multiply(const GemmCall& call) const { multiply_(call); }
+  bool is_compact() const { return compact_; }
   int64_t segments() const { return segments_; }
   int64_t length() const { return length_; }
   /// Of one segment of data, rounded up to whole steps. Floats are never rounded up.
@@ -61,7 +68,7 @@ class GemmPacking {
   /// Of one of a panel's head arrays; of what it has for one segment; and of all of it.
   int64_t array_bytes(int64_t panel) const { return round_up(channels_of(panel).size(), lanes_) * kLaneBytes; }
   int64_t segment_weight_bytes(int64_t panel) const {
-    return round_up(channels_of(panel).size(), channel_unit_) * segment_bytes_;
+    return round_up(channels_of(panel).size(), channel_unit_) * packed_segment_bytes();
   }
   int64_t panel_bytes(int64_t panel) const {
     return kHeadArrays * array_bytes(panel) + segments_ * segment_weight_bytes(panel);
@@ -80,10 +87,12 @@ class GemmPacking {
 
   auto fields() const {
     return std::tie(arithmetic_, lanes_, channels_, panel_channels_, segments_, length_, segment_bytes_, fold_,
-                    channel_unit_, words_apart_);
+                    channel_unit_, words_apart_, compact_);
   }
 
  private:
+  /// Of one channel's weights.
+  int64_t packed_segment_bytes() const { return compact_ ? segment_bytes_ / 2 : segment_bytes_; }
   void choose_form(const Kernels& kernels, bool may_fold);
   void interleave_rows(const Weights& weights, const ChannelData& data, int64_t first_channel, int64_t panel,
                        std::byte* head, std::byte* scratch) const;
@@ -91,7 +100,7 @@ class GemmPacking {
   Arithmetic arithmetic_;
   int64_t lanes_, channels_, segments_, length_, segment_bytes_, panel_channels_, panels_, first_panel_bytes_;
   int64_t fold_ = 1, channel_unit_, least_tiled_ = 0;
-  bool words_apart_;
+  bool words_apart_, compact_ = false;
   const Routines* routines_;
   void (*to_halves_)(const std::byte*, int64_t, int16_t*);
   void (*multiply_)(const GemmCall&);

@@ -258,6 +258,8 @@ struct Kernels {
   void (*narrow_product)(const NarrowPanel& panel, const GemmCall& call) = nullptr;
   /// Bytes times a panel of one segment, in which each byte has the weights of two steps: the first in its high half.
   void (*nibble_product)(const GemmCall&) = nullptr;
+  /// Words times a panel whose weights are only a byte each, a pixel at a time.
+  void (*compact_product)(const GemmCall&) = nullptr;
   void (*unpacked_product)(const UnpackedCall&) = nullptr;
 
   WinogradKernels winograd[2];  ///< By Arithmetic.

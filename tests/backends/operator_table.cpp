@@ -212,6 +212,17 @@ Value few_rows(Sketch& s, DType dtype) {
   return ops::matmul(ops::swap_axes(a, 0, 1), b);
 }
 
+/// A window that covers the whole image, with weights that often fit int8.
+Value one_pixel(Sketch& s, DType dtype) {
+  const int64_t side = s.one_of({1, 1, 3});
+  const int64_t dilation = s.between(1, 2);
+  const int64_t extent = (side - 1) * dilation + 1;
+  const Value x = s.input({1, extent, extent, awkward(s)}, s.element(dtype));
+  const auto [weights, bias] = parameters(s, x, {awkward(s), side, side, x.dim(-1)}, 0, s.chance(80));
+  const Window window{.size = side, .dilation = dilation};
+  return finish(s, ops::conv(x, weights, bias, {window, window}), dtype, side * side * x.dim(-1));
+}
+
 Value raw_sums(Sketch& s, DType dtype) {
   const Value x = any_input(s, dtype, 2);
   return ops::matmul(x, s.constant({x.dim(-1), awkward(s)}, s.element(DType::u8)), {.raw_sums = true});
@@ -451,6 +462,7 @@ const std::vector<Case>& operator_cases() {
       {"depthwise_conv", depthwise_conv},
       {"transposed_conv", transposed_conv, kAll, 1},
       {"linear", linear},
+      {"one_pixel", one_pixel, {DType::i8, DType::i16}, 0, 0, 40},
       {"batched_matmul", batched_matmul},
       {"few_rows", few_rows, {DType::f32}, 0, 0, 16, 1e-5, {"unpacked gemm"}},
       {"raw_sums", raw_sums, {DType::i8, DType::u8}},

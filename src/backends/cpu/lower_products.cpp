@@ -147,6 +147,8 @@ class Product {
     spec.input_zero_point = data_.element.zero_point();
     if (arithmetic_ == Arithmetic::bytes)
       spec.weight_zero_point = kernels::byte_zero_point(weights_.dtype(), zero_points_);
+    spec.weights_fit_int8 =
+        weights_.dtype() == DType::i8 && std::ranges::all_of(zero_points_, [](int32_t zero) { return zero == 0; });
     if (is_byte(spec.stage.dtype) && epilogue_.residual == ir::kNone) {
       const std::vector<float>& scales = weights_.element.quantization()->scales;
       // A sum with its bias is within int32, unless the bias is kept apart.

@@ -27,6 +27,14 @@ DUNNOCK_INLINE I dot_words(I sums, I a, I b) {
   asm("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0" : "+x"(sums.raw), "=&x"(products) : "x"(a.raw), "x"(b.raw));
   return sums;
 }
+// A Zen keeps its multipliers busier when both products come before their additions.
+#define DUNNOCK_WORDS_IN_PAIRS
+DUNNOCK_INLINE void dot_words(I (&sums)[2], I a, const I (&b)[2]) {
+  __m256i first;
+  asm("vpmaddwd %4, %3, %2\n\tvpmaddwd %5, %3, %3\n\tvpaddd %2, %0, %0\n\tvpaddd %3, %1, %1"
+      : "+x"(sums[0].raw), "+x"(sums[1].raw), "=&x"(first), "+&x"(a.raw)
+      : "x"(b[0].raw), "x"(b[1].raw));
+}
 #endif
 
 DUNNOCK_INLINE I load_few(const void* from, int64_t bytes) {

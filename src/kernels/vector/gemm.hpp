@@ -94,11 +94,7 @@ DUNNOCK_INLINE void multiply(V (&sums)[kRows][kVectors], const std::byte* const 
       DUNNOCK_UNROLL
       for (int v = 0; v < kVectors; ++v) w[v] = in_register(load<typename D::Lane>(weights + v * kVectorBytes));
       DUNNOCK_UNROLL
-      for (int r = 0; r < kRows; ++r) {
-        const V x = D::template broadcast<kFold>(data[r] + k);
-        DUNNOCK_UNROLL
-        for (int v = 0; v < kVectors; ++v) sums[r][v] = D::add(sums[r][v], x, w[v]);
-      }
+      for (int r = 0; r < kRows; ++r) D::add_row(sums[r], D::template broadcast<kFold>(data[r] + k), w);
       fetcher.fetch<kFetches>();
       weights += kVectors * kVectorBytes;
       k += kFold * kLaneBytes;
@@ -248,6 +244,43 @@ void gemm(const GemmCall& call) {
   if (whole > 0) gemm_tiles<kArithmetic, kRows, kVectors>(call, 0, whole);
   if (whole < call.pixels) gemm_rest<kArithmetic, kRows, kVectors>(call, whole);
 }
+
+#if !defined(DUNNOCK_DOT_BYTES) && HWY_TARGET != HWY_SCALAR
+/// Weights are widened as they are loaded.
+inline void compact_product(const GemmCall& call) {
+  with_width<kPanelVectors, kLanes>(call.channels, [&]<int kVectors>() DUNNOCK_LAMBDA {
+    using D = Dot<Arithmetic::words>;
+    constexpr int64_t kArrayBytes = kVectors * kVectorBytes;
+    constexpr int64_t kAhead = 1024;
+    const hn::ScalableTag<int16_t> words;
+    const hn::Rebind<int8_t, decltype(words)> bytes;
+    PixelCursor cursor(call, 0);
+    for (int64_t pixel = 0; pixel < call.pixels; ++pixel) {
+      const std::byte* data[1];
+      cursor.take(data);
+      const auto* weights = reinterpret_cast<const int8_t*>(call.panel + kHeadArrays * kArrayBytes);
+      I sums[1][kVectors];
+      for_tile<1, kVectors>([&](int, int v)
+                                DUNNOCK_LAMBDA { sums[0][v] = load<int32_t>(call.panel + v * kVectorBytes); });
+      for (int64_t segment = 0; segment < call.segment_count; ++segment) {
+        const std::byte* const from = data[0] + call.segments[segment];
+#pragma GCC unroll 2
+        for (int64_t k = 0; k < call.segment_bytes; k += kLaneBytes, weights += kArrayBytes / 2) {
+          for (int64_t line = 0; line < kArrayBytes / 2; line += kCacheLine)
+            __builtin_prefetch(weights + kAhead + line);
+          const I x = D::broadcast<1>(from + k);
+          for_tile<1, kVectors>([&](int, int v) DUNNOCK_LAMBDA {
+            const auto w = hn::PromoteTo(words, hn::LoadU(bytes, weights + v * kVectorBytes / 2));
+            sums[0][v] = D::add(sums[0][v], x, hn::BitCast(kInts, w));
+          });
+        }
+      }
+      settle(sums);
+      store_tile(sums, target_of(*call.stage, call, call.panel, kArrayBytes, pixel, call.first_channel, call.channels));
+    }
+  });
+}
+#endif
 
 #ifdef DUNNOCK_DOT_BYTES
 /// Leaves the sum of each of kLanes vectors in one lane.

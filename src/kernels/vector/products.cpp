@@ -27,6 +27,9 @@ void add_products(Kernels& table) {
                                                           interleave_one};
   add_winograd(table);
   add_mixed(table);
+#if HWY_TARGET != HWY_SCALAR
+  table.compact_product = compact_product;
+#endif
   table.unpacked_product = unpacked_product;
   table.lanes = kLanes;
   table.panel_vectors = kPanelVectors;

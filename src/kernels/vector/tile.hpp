@@ -51,6 +51,16 @@ struct Dot {
 #endif
     }
   }
+
+  /// The same data times a row of weights.
+  template <int kVectors>
+  static DUNNOCK_INLINE void add_row(V (&sums)[kVectors], V data, const V (&weights)[kVectors]) {
+#ifdef DUNNOCK_WORDS_IN_PAIRS
+    if constexpr (kArithmetic == Arithmetic::words && kVectors == 2) return dot_words(sums, data, weights);
+#endif
+    DUNNOCK_UNROLL
+    for (int v = 0; v < kVectors; ++v) sums[v] = add(sums[v], data, weights[v]);
+  }
 };
 
 /// Where a tile goes. The pointers are at its first pixel and channel.
