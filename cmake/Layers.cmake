@@ -27,7 +27,7 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 # Quantized results are the same bits everywhere only if the compiler never fuses a multiply with an add by itself.
 add_compile_options(-ffp-contract=off -fno-math-errno -ffunction-sections -fdata-sections)
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-psabi $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>)
-add_link_options(-Wl,--gc-sections)
+add_link_options(LINKER:--gc-sections LINKER:-z,now)  # binding each function on its first call slows the first result
 
 find_package(Threads REQUIRED)
 

@@ -18,6 +18,8 @@ dunnock_layer(import_tflite
     operators/indexing.cpp operators/linear.cpp operators/movement.cpp operators/recurrent.cpp operators/reduce.cpp
     operators/registered.cpp operators/slicing.cpp operators/spatial.cpp operators/table.cpp
   USES ops)
+# It fills long tables, in loops that only -O3 vectorises.
+set_source_files_properties(fixed_point.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 target_include_directories(dunnock_import_tflite SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(dunnock_import_tflite PRIVATE ${DUNNOCK_MINIZIP})
 dunnock_use_headers(dunnock_import_tflite flatbuffers/flatbuffers.h)

@@ -34,7 +34,8 @@ Value look_up(Value x, int least, const Digest& key, Make make) {
     T* const entries = table.values<T>().data();
     const auto function = make();
     // A negative index counts from the end.
-    for (int i = least; i < least + kWords; ++i) entries[static_cast<uint16_t>(i)] = static_cast<T>(function(i));
+    for (int i = least; i < 0; ++i) entries[kWords + i] = static_cast<T>(function(i));
+    for (int i = 0; i < least + kWords; ++i) entries[i] = static_cast<T>(function(i));
     return table;
   };
   return ops::gather(x.graph().add_constant(type, ir::Constant::lazy(Digest::of(key, type), type.bytes(), fill)), x, 0);
@@ -75,11 +76,7 @@ class Squasher {
       const int factor = fixed(portable::exp(-std::ldexp(1, power)), 15);
       for (int x = 1; x <= done; ++x) values_[done + x] = static_cast<int16_t>(times(values_[x], factor));
     }
-    for (int x = 0, last = 0; x <= kOne; ++x) {
-      const int half_denominator = (values_[x] + kOne) / 2;
-      values_[x] = static_cast<int16_t>(half_denominator == last ? values_[x - 1] : inverse(half_denominator));
-      last = half_denominator;
-    }
+    for (int16_t& value : values_) value = static_cast<int16_t>(inverse((value + kOne) / 2));
   }
 
   /// 2 / (1 + exp(-|x|)), with 13 bits after the point.
