@@ -15,8 +15,8 @@ using ir::Values;
 using Operands = std::span<const Value>;
 
 /// The enumerator in the place that `name` has among `names`.
-template <class Enum>
-Enum choose(const char* what, const std::string& name, const std::vector<std::string>& names) {
+template <class Enum, class Names = std::initializer_list<std::string_view>>
+Enum choose(const char* what, const std::string& name, const Names& names) {
   const auto found = std::ranges::find(names, name);
   if (found == names.end()) fail("there is no {} '{}': choose among {}", what, name, join(names));
   return static_cast<Enum>(found - names.begin());

@@ -47,6 +47,9 @@ class Map final : public Operator {
     std::vector<MapPort> ports;
     for (size_t i = 0; i < count; ++i) ports.push_back(choose_route(i));
     program_ = compile(spec_.program, ports);
+    only_widens_ = spec_.operands.size() == 2 && spec_.operands[0].dtype == DType::f32 && routes_[1] == Route::copied &&
+                   !is_map_type(spec_.operands[1].dtype) && program_.steps.size() == 2 &&
+                   program_.steps[0].op == MapOp::load;
     only_calls_ = program_.steps.size() == 2 && program_.steps[0].op >= MapOp::call && period_ == 0 &&
                   program_.steps[1].op == MapOp::store;
     scratch_bytes = (program_.slots - count) * kMapRun * kLaneBytes + count * kOwnBytes + kBlock * kWidestElement;
@@ -67,6 +70,10 @@ class Map final : public Operator {
       slots[i] = {spare + kBlock * kWidestElement + (i - count) * kMapRun * kLaneBytes};
     std::array<const std::byte*, kMostOperands> repeated{};  // the row that each pattern was made of
     for_each_block(space_, call, block_, [&](auto plane_of, Block block) {
+      if (only_widens_) {
+        std::byte* const dense = block.place(plane_of(0), kLaneBytes, call.scratch);
+        return block.scatter(plane_of(0), kLaneBytes, lanes_of(1, plane_of(1), block, dense, spare));
+      }
       for (size_t i = 1; i < count; ++i) {
         const Plane from = plane_of(i);
         if (routes_[i] != Route::pattern || std::exchange(repeated[i], from.data) != from.data)
@@ -175,7 +182,8 @@ class Map final : public Operator {
   MapProgram program_;
   int64_t block_ = INT64_MAX, period_ = 0;
   bool flat_;
-  bool only_calls_;  ///< The program is one function on operands that are lanes, and needs no interpreter.
+  bool only_widens_;  ///< The program only passes on, as float32, a type that is converted for it.
+  bool only_calls_;   ///< The program is one function on operands that are lanes, and needs no interpreter.
 };
 
 template <class Lane>

@@ -37,10 +37,16 @@ DUNNOCK_INLINE void dot_words(I (&sums)[2], I a, const I (&b)[2]) {
 }
 #endif
 
+// Made in registers: a load from memory that has just been written in pieces would wait for them.
 DUNNOCK_INLINE I load_few(const void* from, int64_t bytes) {
-  alignas(32) int32_t lanes[kLanes] = {};
-  copy_few(lanes, from, bytes);
-  return hn::Load(kInts, lanes);
+  const int64_t whole = bytes / kLaneBytes;
+  const I lanes = hn::MaskedLoad(hn::FirstN(kInts, whole), kInts, static_cast<const int32_t*>(from));
+  const int64_t rest = bytes % kLaneBytes;
+  if (rest == 0) return lanes;
+  const auto byte = [&](int64_t i)
+                        DUNNOCK_LAMBDA { return static_cast<const uint8_t*>(from)[bytes - rest + i] << 8 * i; };
+  const I last = splat(byte(0) | byte(rest / 2) | byte(rest - 1));
+  return hn::IfThenElse(hn::Iota(kInts, 0) == splat(static_cast<int32_t>(whole)), last, lanes);
 }
 
 DUNNOCK_INLINE void store_few(I v, void* to, int64_t bytes) { store_through_memory(v, to, bytes); }

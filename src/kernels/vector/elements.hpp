@@ -53,13 +53,20 @@ DUNNOCK_INLINE F truth(Mask mask) {
   return hn::IfThenElseZero(hn::RebindMask(kFloats, mask), splat(1.0F));
 }
 
+/// NaN where `test` is, and otherwise x.
+DUNNOCK_INLINE F spoiled_by(F test, F x) {
+  if constexpr (HWY_TARGET == HWY_AVX2)
+    return hn::Or(x, hn::VecFromMask(kFloats, hn::IsNaN(test)));  // a blend is slower
+  return hn::IfThenElse(hn::IsNaN(test), test, x);
+}
+
 // For floats, these give NaN if either is. The instructions of x86 give their second operand then.
 template <class V>
 DUNNOCK_INLINE V greater_of(V a, V b) {
   if constexpr (!std::is_same_v<V, F>) {
     return hn::Max(a, b);
   } else {
-    return hn::IfThenElse(hn::IsNaN(b), b, HWY_ARCH_X86 && kLanes > 1 ? hn::Max(b, a) : hn::IfThenElse(b > a, b, a));
+    return spoiled_by(b, HWY_ARCH_X86 && kLanes > 1 ? hn::Max(b, a) : hn::IfThenElse(b > a, b, a));
   }
 }
 
@@ -68,7 +75,7 @@ DUNNOCK_INLINE V lesser_of(V a, V b) {
   if constexpr (!std::is_same_v<V, F>) {
     return hn::Min(a, b);
   } else {
-    return hn::IfThenElse(hn::IsNaN(b), b, HWY_ARCH_X86 && kLanes > 1 ? hn::Min(b, a) : hn::IfThenElse(b < a, b, a));
+    return spoiled_by(b, HWY_ARCH_X86 && kLanes > 1 ? hn::Min(b, a) : hn::IfThenElse(b < a, b, a));
   }
 }
 

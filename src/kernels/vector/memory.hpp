@@ -52,9 +52,6 @@ DUNNOCK_INLINE auto load(const void* from, Count count = {}) {
     return hn::PromoteTo(kInts, load_lanes(hn::Rebind<T, decltype(kInts)>(), from, count));
   } else if constexpr (kIsWhole<Count>) {
     return hn::LoadU(hn::ScalableTag<T>(), static_cast<const T*>(from));
-  } else if constexpr (HWY_TARGET == HWY_AVX2) {  // it has masks for whole lanes
-    const hn::ScalableTag<T> tag;
-    return hn::MaskedLoad(hn::FirstN(tag, count), tag, static_cast<const T*>(from));
   } else {
     return hn::BitCast(hn::ScalableTag<T>(), load_few(from, count * kLaneBytes));
   }

@@ -17,10 +17,12 @@ DUNNOCK_INLINE F square_root(F x) {
 
 /// Within an ulp or two.
 DUNNOCK_INLINE F inverse_root(F x) {
-#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3  // its estimate has 14 bits, so one step of Newton's method is enough
+#if HWY_ARCH_X86 && HWY_TARGET != HWY_SCALAR
   const F estimate = hn::ApproximateReciprocalSqrt(x);
   const F shortfall = hn::NegMulAdd(x * estimate, estimate, splat(1.0F));
-  const F refined = hn::MulAdd(estimate * splat(0.5F), shortfall, estimate);
+  // AVX-512's estimate has 14 bits. AVX2's has 12, and needs a second term of the series.
+  const F slope = HWY_TARGET <= HWY_AVX3 ? splat(0.5F) : hn::MulAdd(shortfall, splat(0.375F), splat(0.5F));
+  const F refined = hn::MulAdd(estimate * slope, shortfall, estimate);
   return hn::IfThenElse(hn::IsNaN(refined), estimate, refined);  // at zero and infinity
 #else
   return splat(1.0F) / square_root(x);

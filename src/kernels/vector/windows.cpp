@@ -26,7 +26,12 @@ class Boxes {
     int64_t x = 0;
     for (; x + kAtOnce <= call_.outputs; x += kAtOnce) {
       for (int64_t c = 0; c < whole; c += kChannels) fold<kAtOnce>(x, c, call_.output_step, call_.result_step, kFull);
-      if (rest > 0) fold<kAtOnce>(x, whole, call_.output_step, call_.result_step, rest);
+      // The last channels reach back over others, if there are enough.
+      if (rest > 0 && whole > 0) {
+        fold<kAtOnce>(x, call_.channels - kChannels, call_.output_step, call_.result_step, kFull);
+      } else if (rest > 0) {
+        fold<kAtOnce>(x, 0, call_.output_step, call_.result_step, rest);
+      }
     }
     for (; x < call_.outputs; ++x) {
       int64_t c = 0;
