@@ -18,6 +18,7 @@ add_subdirectory(src)
 # runtime, which may be newer than that of the system that the wheel goes to.
 if(SKBUILD)
   add_link_options(-static-libstdc++)
+  string(APPEND CMAKE_CXX_STANDARD_LIBRARIES " -lgcc") # its arithmetic, while the unwinder stays shared
   set(DUNNOCK_LIBRARY $<TARGET_OBJECTS:dunnock_api> dunnock_api)
 else()
   set(DUNNOCK_LIBRARY dunnock)

@@ -1,5 +1,8 @@
 # The Python package. In the build tree, it is importable with PYTHONPATH=<build>/python.
 
+if(CMAKE_CROSSCOMPILING)
+  set(CMAKE_CROSSCOMPILING_EMULATOR env) # the interpreter is this machine's
+endif()
 find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
 execute_process(
   COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
