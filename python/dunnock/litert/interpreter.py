@@ -198,24 +198,31 @@ class SignatureRunner:
             raise ValueError(f"Invalid signature_key {signature_key!r}: the model has {[*interpreter._signatures]}")
         self._subgraph = interpreter._subgraphs[signature.graph]
         self._inputs, self._outputs = signature.inputs, signature.outputs
+        self._output_items = [*self._outputs.items()]
 
     def __call__(self, /, **inputs: ArrayLike) -> dict[str, NDArray[Any]]:
+        subgraph = self._subgraph
+        if len(inputs) != len(self._inputs) or subgraph.feeds is None:
+            self._fit(inputs)
+        try:
+            for name in inputs:  # noqa: PLC0206  # quicker than items()
+                subgraph.set(self._inputs[name], inputs[name])
+        except (KeyError, ValueError):  # The shapes are new, or else this fails again.
+            self._fit(inputs)
+            for name, index in self._inputs.items():
+                subgraph.set(index, inputs[name])
+        subgraph.invoke()
+        results = {}
+        for name, index in self._output_items:  # A comprehension would cost a call.
+            results[name] = subgraph.get(index).copy()
+        return results
+
+    def _fit(self, inputs: dict[str, ArrayLike]) -> None:
         if inputs.keys() != self._inputs.keys():
             raise ValueError(f"The signature takes the inputs {[*self._inputs]}, not {[*inputs]}")
-        subgraph = self._subgraph
-        try:
-            for name, index in self._inputs.items():
-                subgraph.set(index, inputs[name])
-        except ValueError:  # The shapes are new, or else this fails again.
-            for name, index in self._inputs.items():
-                subgraph.resize(index, np.shape(inputs[name]), strict=False)
-            subgraph.allocate()
-            for name, index in self._inputs.items():
-                subgraph.set(index, inputs[name])
-        if subgraph.feeds is None:
-            subgraph.allocate()
-        subgraph.invoke()
-        return {name: subgraph.get(index).copy() for name, index in self._outputs.items()}
+        for name, index in self._inputs.items():
+            self._subgraph.resize(index, np.shape(inputs[name]), strict=False)
+        self._subgraph.allocate()
 
     def get_input_details(self) -> dict[str, Details]:
         """As `Interpreter.get_input_details`, by the signature's names."""
