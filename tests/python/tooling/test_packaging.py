@@ -53,7 +53,7 @@ def test_pkg_config(prefix, native, output_of, root, demo, tmp_path):
     folder = next(prefix.rglob("dunnock.pc")).parent
     flags = shlex.split(output_of("pkg-config", "--cflags", "--libs", "dunnock", PKG_CONFIG_PATH=str(folder)))
     flags += [f"-Wl,-rpath,{folder.parent}", "-o", tmp_path / "example"]
-    output_of("cc", "-std=c23", "-pedantic-errors", native / "classify.c", native / "libphoto.a", "-lm", *flags)
+    output_of("cc", "-std=c99", "-pedantic-errors", native / "classify.c", native / "libphoto.a", "-lm", *flags)
     assert int(output_of(tmp_path / "example", *demo).split()[0]) == SNEAKER
     output_of("c++", "-std=c++23", root / "demo" / "example.cpp", *flags)
     scores = [float(line) for line in output_of(tmp_path / "example", cwd=root).split()]
