@@ -70,7 +70,7 @@ Prepared prepare(const fs::path& path, const std::string& file, const Session& s
   if (extension == ".bin") return {raw_input(file, input)};
   if (extension == ".npy" || file.starts_with("\x93NUMPY")) return {decode_npy(file)};
   if (extension == ".wav" || (file.starts_with("RIFF") && file.find("WAVE") == 8))
-    return audio_input(path, input, session.metadata(), options.sound);
+    return audio_input(file, input, session.metadata(), options.sound);
   const bool named_picture = extension == ".jpg" || extension == ".jpeg" || extension == ".png" || extension == ".bmp";
   if (named_picture || file.starts_with("\xFF\xD8\xFF") || file.starts_with("\x89PNG"))
     return image_input(file, input, options.image);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numbers>
+#include <spanstream>
 
 #include "formats/media.hpp"
 #include "tensors.hpp"
@@ -40,6 +41,20 @@ SoundLayout sound_layout(const TensorInfo& input) {
   }
   refuse("input '{}' is {}, which is not a run of float or 16-bit samples. If it takes features, give them as .npy",
          input.name, show_type(input));
+}
+
+/// How libsndfile reads a std::istream.
+SF_VIRTUAL_IO stream_reader() {
+  static constexpr auto kIn = [](void* stream) { return static_cast<std::ispanstream*>(stream)->rdbuf(); };
+  return {.get_filelen = [](void* in) -> sf_count_t { return std::ssize(kIn(in)->span()); },
+          .seek = [](sf_count_t offset, int whence, void* in) -> sf_count_t {
+            const auto from = whence == SEEK_SET ? std::ios::beg : whence == SEEK_CUR ? std::ios::cur : std::ios::end;
+            return kIn(in)->pubseekoff(offset, from, std::ios::in);
+          },
+          .read = [](void* to, sf_count_t count, void* in) -> sf_count_t {
+            return kIn(in)->sgetn(static_cast<char*>(to), count);
+          },
+          .tell = [](void* in) -> sf_count_t { return kIn(in)->pubseekoff(0, std::ios::cur, std::ios::in); }};
 }
 
 /// Each is the file's own channel, or else the mean of them all.
@@ -87,10 +102,12 @@ std::optional<double> setting(const char* option, std::optional<double> asked, c
 
 }  // namespace
 
-Prepared audio_input(const std::filesystem::path& path, const TensorInfo& input,
-                     const std::map<std::string, std::string>& metadata, const SoundOptions& options) {
+Prepared audio_input(std::string_view file, const TensorInfo& input, const std::map<std::string, std::string>& metadata,
+                     const SoundOptions& options) {
   const SoundLayout layout = sound_layout(input);
-  SndfileHandle sound(path.string());
+  std::ispanstream stream{std::span(file)};
+  SF_VIRTUAL_IO reader = stream_reader();
+  SndfileHandle sound(reader, &stream);
   if (sound.error() != 0) refuse("it cannot be read as a WAV ({})", sound.strError());
   std::vector<Samples> channels = read_channels(sound, layout.channels);
   if (channels[0].empty()) refuse("it has no samples");

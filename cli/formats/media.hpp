@@ -17,7 +17,7 @@ struct Prepared {
 Prepared image_input(std::string_view file, const TensorInfo& input, const ImageOptions& options);
 
 /// A sound, with the channels, rate, length and scale that `input` takes, by the options or else the model's metadata.
-Prepared audio_input(const std::filesystem::path& path, const TensorInfo& input,
-                     const std::map<std::string, std::string>& metadata, const SoundOptions& options);
+Prepared audio_input(std::string_view file, const TensorInfo& input, const std::map<std::string, std::string>& metadata,
+                     const SoundOptions& options);
 
 }  // namespace dunnock::cli

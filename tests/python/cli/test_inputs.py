@@ -1,7 +1,9 @@
 """What the command makes of each kind of input file."""
 
 import io
+import os
 import struct
+import threading
 import wave
 from pathlib import Path
 
@@ -179,6 +181,13 @@ def test_a_sound_is_resampled_without_aliases(cli, rate, other):
 def test_a_sound_is_scaled_as_asked_and_may_stay_stereo(cli):
     assert_close(cli.fed("f4", (1, "t", 2), write_wav(SAMPLES), "--sample-scale", 32768), np.float32(SAMPLES[None]))
     assert_close(cli.fed("i2", (2, 100), "sound.wav"), np.int16(SAMPLES.T))
+
+
+def test_a_sound_from_a_pipe(cli):
+    os.mkfifo("pipe")
+    sound = Path(write_wav(SAMPLES)).read_bytes()
+    threading.Thread(target=Path("pipe").write_bytes, args=[sound], daemon=True).start()
+    assert_close(cli.fed("i2", (100, 2), "pipe"), SAMPLES)
 
 
 def test_a_float_wav(cli):
