@@ -179,10 +179,10 @@ std::shared_ptr<const Device> Device::open(const std::string& library, const std
   static auto* const devices = new std::map<std::pair<const Driver*, cl_device_id>, std::weak_ptr<const Device>>;
   static auto* const answers = new std::map<std::array<std::string, 2>, std::weak_ptr<const Device>>;
   const std::lock_guard lock(turn);
-  std::weak_ptr<const Device>& answer = (*answers)[{wanted_library(library), wanted_device(wanted)}];
+  const std::string choice = wanted_device(wanted);
+  std::weak_ptr<const Device>& answer = (*answers)[{wanted_library(library), choice}];
   if (std::shared_ptr<const Device> device = answer.lock()) return device;
   const std::vector<Candidate> found = find_devices(library);
-  const std::string choice = wanted_device(wanted);
   const Candidate& chosen = pick(found, choice);
   require<RunError>(shortcoming(chosen).empty(), "{} cannot be used: {}", chosen.name, shortcoming(chosen));
   std::weak_ptr<const Device>& entry = (*devices)[{chosen.driver, chosen.id}];
