@@ -43,8 +43,9 @@ Value normalize_groups(const Call& c, Value x, int64_t groups) {
     const Value grouped = ops::reshape(channels, {x.dim(0), groups, x.dim(1) / groups});
     return ops::reshape(ops::broadcast_to(mean_over(grouped, {2}), grouped.shape()), channels.shape());
   };
-  const Value centered = x - group_mean(x);
-  return centered * unary(Fn::rsqrt, group_mean(ops::square(centered)) + epsilon_of(c));
+  // The two differences go opposite ways, so that each is fused with its own reader, and neither is stored.
+  const Value mean = group_mean(x);
+  return (x - mean) * unary(Fn::rsqrt, group_mean(ops::square(mean - x)) + epsilon_of(c));
 }
 
 /// x times input 1, plus input 2, which have an entry for each channel or for each group of them.
