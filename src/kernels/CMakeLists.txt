@@ -32,8 +32,8 @@ set(whole
 # These compute several long chains at once. GCC only interleaves them, for the processor to overlap, if it is asked to.
 set_source_files_properties(vector/functions.cpp vector/reductions.cpp
   PROPERTIES COMPILE_OPTIONS "$<$<CXX_COMPILER_ID:GNU>:-fschedule-insns;-fsched-pressure>")
-# Under a sanitizer, Highway's gather and compress would assert through its library, which is not linked.
-set_source_files_properties(vector/orders.cpp vector/windows.cpp PROPERTIES COMPILE_DEFINITIONS HWY_IS_DEBUG_BUILD=0)
+# Under a sanitizer, Highway's lookup of lanes would assert through its library, which is not linked.
+set_source_files_properties(vector/windows.cpp PROPERTIES COMPILE_DEFINITIONS HWY_IS_DEBUG_BUILD=0)
 set(extension vector/products.cpp)
 # On Arm, GCC's first scheduling pass moves loads so far ahead that full tiles spill.
 set(in_order $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>)

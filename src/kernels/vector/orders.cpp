@@ -94,15 +94,24 @@ void top_k_of(const TopKCall call) {
     }
     bound = sort(entries, groups, spare).keys[call.k - 1];
   }
+  // A bit for each that reaches it. Highway's Compress would copy its whole table for each vector.
   int64_t count = 0;
-  const I lanes = hn::Iota(kInts, 0);
-  for_each_vector(call.length, [&](int64_t i, auto some) DUNNOCK_LAMBDA {
-    const I keys = keys_at(i, some);
-    const auto kept = hn::AndNot(keys < splat(bound), hn::FirstN(kInts, some));
-    store<int32_t>(hn::Compress(keys, kept), entries.keys + count);
-    store<int32_t>(hn::Compress(lanes + splat(static_cast<int32_t>(i)), kept), entries.positions + count);
-    count += static_cast<int64_t>(hn::CountTrue(kInts, kept));
-  });
+  for (int64_t first = 0; first < call.length; first += 64) {
+    uint64_t kept = 0;
+    for_each_vector(least(call.length - first, 64), [&](int64_t i, auto some) DUNNOCK_LAMBDA {
+      const I keys = keys_at(first + i, some);
+      store<int32_t>(keys, spare.keys + i);
+      uint64_t bits = 0;
+      hn::StoreMaskBits(kInts, hn::AndNot(keys < splat(bound), hn::FirstN(kInts, some)),
+                        reinterpret_cast<uint8_t*>(&bits));
+      kept |= bits << i;
+    });
+    for (; kept != 0; kept &= kept - 1, ++count) {
+      const int i = __builtin_ctzll(kept);
+      entries.keys[count] = spare.keys[i];
+      entries.positions[count] = static_cast<int32_t>(first + i);
+    }
+  }
   const int32_t* sorted = sort(entries, count, spare).positions;
   for (int64_t i = 0; i < call.k; ++i) call.positions[i] = sorted[i];
 }
