@@ -152,6 +152,7 @@ class Compiler {
     const double x = values_[instruction.operands[0]].reach;
     const double y = values_[instruction.operands[1]].reach;
     const Fn fn = instruction.fn;
+    if (info_of(fn).domain == Domain::compare) return 1;
     const double reach = fn == Fn::convert                ? x
                          : fn == Fn::add || fn == Fn::sub ? x + y
                          : fn == Fn::mul                  ? x * y
@@ -183,7 +184,7 @@ class Compiler {
     if (last) {
       const bool as_lanes = size_of(ports_[0].dtype) == kLaneBytes;
       emit({.op = as_lanes ? MapOp::store : for_narrow(MapOp::store_u8, dtype),
-            .tame = narrow && reach * rounding.factor < 0x1p30,
+            .tame = (narrow || (dtype == DType::boolean && compares)) && reach * rounding.factor < 0x1p30,
             .rounding = rounding});
     } else if (narrow) {
       emit({.op = MapOp::round_trip, .rounding = rounding, .scaling = {instruction.scale}});

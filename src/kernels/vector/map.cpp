@@ -170,7 +170,7 @@ DUNNOCK_INLINE void for_each_run(Span rows, Span columns, int64_t period, Count 
     for (int64_t next = columns.first; next < columns.end; next += kRun) {
       const int64_t at = kVectors == kShortRun ? least(next, columns.end - kRun) : next;
       program(acc, [&](const MapSlot& slot) DUNNOCK_LAMBDA {
-        return slot.data + row * slot.row_stride + (slot.periodic ? phase : at) * slot.step;
+        return slot.data + row * slot.row_stride + (period != 0 && slot.periodic ? phase : at) * slot.step;
       });
       phase += advance;
       phase -= phase >= period ? period : 0;
@@ -192,9 +192,12 @@ void run_compiled(const MapCall& call, Span rows, Span columns) {
   [&]<size_t... kIndex>(std::index_sequence<kIndex...>) DUNNOCK_LAMBDA {
     const MapStep steps[] = {call.first[kIndex]...};  // copies, which the stores cannot change
     const MapSlot slots[] = {call.slots[steps[kIndex].slots[0]]...};
-    for_each_run<kShortRun>(rows, columns, call.period, Whole{}, [&](auto& acc, auto address) DUNNOCK_LAMBDA {
-      (execute(kOps, steps[kIndex], acc, [&](int) DUNNOCK_LAMBDA { return address(slots[kIndex]); }), ...);
-    });
+    const auto run = [&](int64_t period) DUNNOCK_LAMBDA {
+      for_each_run<kShortRun>(rows, columns, period, Whole{}, [&](auto& acc, auto address) DUNNOCK_LAMBDA {
+        (execute(kOps, steps[kIndex], acc, [&](int) DUNNOCK_LAMBDA { return address(slots[kIndex]); }), ...);
+      });
+    };
+    call.period == 0 ? run(0) : run(call.period);  // the first has much simpler addresses
   }(std::make_index_sequence<sizeof...(kOps)>());
 }
 
@@ -234,6 +237,9 @@ Runner find_compiled(const MapStep* first, const MapStep* end) {
       compiled<load, to_int, store>(),
       compiled<load, store_u8>(),
       compiled<load, store_i8>(),
+      compiled<load, store_i16>(),
+      compiled<load, add_ints, store>(),
+      compiled<load, less, store_u8>(),
       compiled<load_u8, store>(),
       compiled<load_i8, store>(),
       compiled<kLoadBytes, mul, kStoreBytes>(),

@@ -136,10 +136,13 @@ void blend_lines(const float* top, const float* bottom, float weight, int64_t co
 
 void blend_columns(const float* line, const ColumnTap* taps, int64_t count, int64_t channels, float* out,
                    int64_t step) {
+  // Dense pixels are stored in whole vectors, as long as later ones cover what that spoils.
+  const int64_t whole = (channels + kLanes - 1) / kLanes * kLanes;
+  const int64_t covered = step == channels ? count - (whole - 1) / step : 0;
   for (int64_t x = 0; x < count; ++x) {
     const ColumnTap tap = taps[x];
     const F weight = splat(tap.weight);
-    for_each_vector(channels, [&](int64_t c, auto some) DUNNOCK_LAMBDA {
+    for_each_vector(x < covered ? whole : channels, [&](int64_t c, auto some) DUNNOCK_LAMBDA {
       const F left = load<float>(line + tap.left + c);
       store<float>(tap.weight == 0 ? left : blend(left, load<float>(line + tap.right + c), weight), out + x * step + c,
                    some);
