@@ -26,12 +26,16 @@ constexpr float kLn2Tail = 0x1.7f7d1cp-20F;
 struct Exponential {
   F power, rest;
 
-  DUNNOCK_INLINE Exponential(F x, float less) {
+  /// If `negated`, it is that of -x, in a step less. That costs up to four units in the last place at the far ends.
+  DUNNOCK_INLINE Exponential(F x, float less, bool negated = false) {
     // Adding this leaves round(x / ln 2), with the bias of an exponent, in the lowest bits.
     const F shifter = splat(0x1.8p23F + 127 - less);
-    const F shifted = hn::MulAdd(x, splat(0x1.715476p0F), shifter);
+    const F shifted = hn::MulAdd(x, splat(negated ? -0x1.715476p0F : 0x1.715476p0F), shifter);
     const F twos = shifted - shifter;
-    rest = hn::NegMulAdd(twos, splat(kLn2Tail), hn::NegMulAdd(twos, splat(kLn2Head), x));
+    constexpr bool kFused = kLanes > 1;
+    rest = negated && kFused
+               ? hn::MulSub(twos, splat(-kLn2Head - kLn2Tail), x)
+               : hn::NegMulAdd(twos, splat(kLn2Tail), hn::NegMulAdd(twos, splat(kLn2Head), negated ? hn::Neg(x) : x));
     power = hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(kInts, shifted)));
   }
   DUNNOCK_INLINE F quotient() const {
@@ -82,8 +86,8 @@ DUNNOCK_INLINE F log1p_unit(F x) {
 
 /// numerator / (1 + exp(-x)).
 DUNNOCK_INLINE F times_sigmoid(F numerator, F x) {
-  // At the upper bound the exponential is infinite, so the result is exactly zero.
-  const Exponential e(bound(hn::Neg(x), splat(-87.0F), splat(88.7F)), 0);
+  // At the lower bound the exponential is infinite, so the result is exactly zero.
+  const Exponential e(bound(x, splat(-88.7F), splat(87.0F)), 0, true);
   return numerator / hn::MulAdd(e.power, e.fraction(), splat(1.0F));
 }
 
