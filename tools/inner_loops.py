@@ -39,6 +39,7 @@ def functions(files: list[Path], llvm: str) -> Iterator[tuple[str, list[Instruct
         if found is None or found[1] == "portable":
             continue
         arguments = re.sub(r"#(\d)", lambda number: ARITHMETIC[int(number[1])], found[3])
+        arguments = re.sub(r"dunnock::kernels::\w+::\(anonymous namespace\)::", "", arguments)
         parts = (line.partition(":") for line in lines)
         code = [Instruction(int(at, 16), " ".join(text.split("//")[0].split())) for at, _, text in parts if text]
         yield f"{found[1]} {found[2]}<{arguments}>", code

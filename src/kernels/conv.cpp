@@ -1,6 +1,7 @@
 #include "kernels/conv.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/numbers.hpp"
 #include "kernels/stager.hpp"
@@ -165,6 +166,8 @@ OutputStage ConvSpec::describe(Operator& op, bool windowed) const {
   OutputStage complete = stage;
   complete.stride = result.pixel_stride;
   complete.residual_stride = residual.pixel_stride;
+  complete.only_clamps =
+      std::isfinite(stage.lo) && !has_residual() && !stage.has_slopes && stage.activation == Fn::convert;
   return complete;
 }
 
@@ -218,7 +221,7 @@ std::unique_ptr<Operator> make_repeated(std::unique_ptr<Operator> inner, std::ve
 }
 
 std::string name_of(Arithmetic arithmetic) {
-  return std::array{"f32", "i16", "i8", "f16"}[static_cast<size_t>(arithmetic)];
+  return std::array{"f32", "i16", "i8", "f16", "i8 in runs"}[static_cast<size_t>(arithmetic)];
 }
 
 }  // namespace dunnock::kernels

@@ -52,6 +52,7 @@ class Depthwise : public Operator {
     const std::byte* weights = call.operands[2].data;
     return {.rows = row_list,
             .stride = spec_.window[1].stride,
+            .taps = runs_.size() == 1 ? runs_[0].taps : 0,
             .weights = weights + block * packing_.block_bytes(),
             .block_bytes = packing_.block_bytes(),
             .has_remainders = packing_.halves() == 2 ? weights + packing_.flags_offset() + block : nullptr,
@@ -148,6 +149,7 @@ class Direct final : public Depthwise {
           aim(call, image, y + i, x, row_list[i]);
         }
         work.origin = phase.first * spec_.input.pixel_stride;
+        work.shift = -phase.before;
         work.columns = phase.columns;
         work.outputs = phase.outputs;
         work.first_inside = phase.inside.first;

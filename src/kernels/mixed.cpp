@@ -159,7 +159,7 @@ class Narrow final : public Pointwise {
 }  // namespace
 
 int32_t dynamic_zero_point(const Kernels& kernels, Arithmetic arithmetic) {
-  return arithmetic == Arithmetic::bytes && kernels.byte_type == DType::u8 ? 128 : 0;
+  return takes_bytes(arithmetic) && kernels.byte_type == DType::u8 ? 128 : 0;
 }
 
 std::unique_ptr<Operator> make_dynamic(const Kernels& kernels, const GemmPacking& packing, const ConvSpec& spec) {

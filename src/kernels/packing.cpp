@@ -23,6 +23,10 @@ T entry(const std::vector<T>& list, int64_t channel) {
   return list.empty() ? T{} : list[list.size() == 1 ? 0 : channel];
 }
 
+bool all_equal(std::span<const int32_t> list) {
+  return std::ranges::adjacent_find(list, std::not_equal_to<>()) == list.end();
+}
+
 template <class T>
 T read(const std::byte* from) {
   T value;
@@ -86,10 +90,8 @@ int32_t byte_zero_point(DType weights, std::span<const int32_t> zero_points) {
 Arithmetic choose_arithmetic(const Kernels& kernels, DType input, DType weights,
                              std::span<const int32_t> weight_zero_points) {
   if (input == DType::f32) return Arithmetic::floats;
-  const bool one_zero_point =
-      std::ranges::adjacent_find(weight_zero_points, std::not_equal_to<>()) == weight_zero_points.end();
   // At a zero point of -128 a weight can be 255, which is not the sum of two int8s.
-  const bool fits = is_byte(input) && is_byte(weights) && one_zero_point &&
+  const bool fits = is_byte(input) && is_byte(weights) && all_equal(weight_zero_points) &&
                     byte_zero_point(weights, weight_zero_points) > -kUnsignedOffset;
   return fits && kernels.has(Arithmetic::bytes) ? Arithmetic::bytes : Arithmetic::words;
 }
@@ -105,8 +107,7 @@ GemmPacking::GemmPacking(const Kernels& kernels, Arithmetic arithmetic, int64_t 
                                                       : ceil_div(length, group_of(arithmetic)) * kLaneBytes),
       channel_unit_(arithmetic == Arithmetic::halves ? 2 * lanes_ : lanes_),
       words_apart_(arithmetic == Arithmetic::words && kernels.words_apart),
-      routines_(kernels.routines),
-      to_halves_(kernels.to_halves),
+      kernels_(&kernels),
       multiply_(kernels.products_for(arithmetic).gemm) {
   const bool paired = arithmetic == Arithmetic::bytes && kernels.paired_vectors > 0;
   // As few panels as can be, of even widths, so that the last is not left too narrow to keep the multipliers busy.
@@ -114,7 +115,8 @@ GemmPacking::GemmPacking(const Kernels& kernels, Arithmetic arithmetic, int64_t 
   const int64_t panels = std::max(fewest, std::min(sharers, channels / (2 * lanes_)));
   panel_channels_ = round_up(ceil_div(channels, panels), channel_unit_);
   panels_ = ceil_div(channels, panel_channels_);
-  choose_form(kernels, may_fold && !words_apart_ && arithmetic != Arithmetic::halves);
+  choose_form(kernels,
+              may_fold && !words_apart_ && arithmetic != Arithmetic::halves && arithmetic != Arithmetic::pairs);
   first_panel_bytes_ = panel_bytes(0);
 }
 
@@ -175,6 +177,12 @@ GemmPacking GemmPacking::compacted(const Kernels& kernels) const {
   return other.with_segments(segments_);
 }
 
+void GemmPacking::put_in_runs(int64_t panel, int32_t zero_point, std::byte* head, std::byte* scratch) const {
+  if (arithmetic_ != Arithmetic::pairs) return;
+  kernels_->order_runs(
+      {head + kHeadArrays * array_bytes(panel), channels_of(panel).size(), steps(), zero_point, scratch});
+}
+
 // For int8 weights whose channels are dense, each four rows only need interleaving.
 void GemmPacking::interleave_rows(const Weights& weights, const ChannelData& data, int64_t first_channel, int64_t panel,
                                   std::byte* head, std::byte* scratch) const {
@@ -183,7 +191,7 @@ void GemmPacking::interleave_rows(const Weights& weights, const ChannelData& dat
   std::byte* const from = const_cast<std::byte*>(weights.data) + channels.first;
   std::byte* const body = head + kHeadArrays * step;
   const int64_t whole = length_ / kLaneBytes;
-  const auto copy = routines_->copy;
+  const auto copy = kernels_->routines->copy;
   std::fill(body + whole * step, head + panel_bytes(panel), std::byte{0});
   copy({{body, kLaneBytes, 1},
         {from, 1, weights.k_stride},
@@ -198,6 +206,8 @@ void GemmPacking::interleave_rows(const Weights& weights, const ChannelData& dat
                {from + whole * kLaneBytes * weights.k_stride, 1, weights.k_stride}, channels.size(),
                length_ % kLaneBytes, 1);
   }
+
+  put_in_runs(panel, 0, head, scratch);
 
   // The weights' sums are their product with a pixel of ones.
   std::memset(head, 0, step);
@@ -231,9 +241,13 @@ void GemmPacking::pack(const Weights& weights, const ChannelData& data, int64_t 
   const Range channels = channels_of(panel);
   const int64_t array_bytes = this->array_bytes(panel);
 
-  if (channels.size() % std::max(lanes_, channel_unit_) != 0) std::memset(head, 0, panel_bytes(panel));
-  if (arithmetic_ == Arithmetic::bytes && weights.dtype == DType::i8 && weights.channel_stride == 1 && fold_ == 1 &&
-      segments_ == 1)
+  // Pairs take the zero point from the weights, and so from their padding. Other byte products take it from the sums.
+  const int32_t padding =
+      arithmetic_ == Arithmetic::pairs ? byte_zero_point(weights.dtype, data.weight_zero_points) : 0;
+
+  if (channels.size() % std::max(lanes_, channel_unit_) != 0) std::memset(head, padding, panel_bytes(panel));
+  if (takes_bytes(arithmetic_) && weights.dtype == DType::i8 && weights.channel_stride == 1 && fold_ == 1 &&
+      segments_ == 1 && padding == 0)
     return interleave_rows(weights, data, first_channel, panel, head, scratch);
   const auto size = static_cast<int64_t>(size_of(weights.dtype));
   // K runs down its rows. Only plain floats can be moved into place from any layout; others need each channel in a run.
@@ -256,20 +270,20 @@ void GemmPacking::pack(const Weights& weights, const ChannelData& data, int64_t 
                                                               : 0;
       for (int64_t segment = 0; segment < segments_; ++segment) {
         std::byte* to = scratch + i * row_bytes + segment * segment_bytes;
-        std::memset(to + length_ * sizeof(To), 0, segment_bytes - length_ * sizeof(To));
+        std::memset(to + length_ * sizeof(To), padding, segment_bytes - length_ * sizeof(To));
         sum += convert_run<From>(source.data + i * source.column_stride + segment * length_ * size, length_, offset,
                                  reinterpret_cast<To*>(to));
       }
       sum -= (zero_point - offset) * segments_ * length_;
     };
-    if (arithmetic_ == Arithmetic::bytes || compact_) {
+    if (takes_bytes(arithmetic_) || compact_) {
       with_integer(weights.dtype, [&](auto from) { convert(from, int8_t{}); });
     } else if (arithmetic_ == Arithmetic::words) {
       with_integer(weights.dtype, [&](auto from) { convert(from, int16_t{}); });
     }
     if (arithmetic_ == Arithmetic::halves)
-      to_halves_(source.data + i * source.column_stride, segments_ * length_,
-                 reinterpret_cast<int16_t*>(scratch + i * row_bytes));
+      kernels_->to_halves(source.data + i * source.column_stride, segments_ * length_,
+                          reinterpret_cast<int16_t*>(scratch + i * row_bytes));
     write_head(head + i * kLaneBytes, array_bytes, weights, data, channel, static_cast<int32_t>(sum));
   }
   const int64_t unit = arithmetic_ == Arithmetic::halves || compact_ ? 2 : fold_ * kLaneBytes;
@@ -279,6 +293,30 @@ void GemmPacking::pack(const Weights& weights, const ChannelData& data, int64_t 
   copy_plane({body, round_up(channels.size(), channel_unit_) * unit, unit}, source, row_bytes / unit, channels.size(),
              unit);
   if (words_apart_) (compact_ ? part_words<int8_t> : part_words<int16_t>)({body, head + panel_bytes(panel)}, lanes_);
+  put_in_runs(panel, padding, head, scratch);
+}
+
+bool may_take_runs(const Kernels& kernels, const GemmPacking& words, std::span<const int32_t> weight_zero_points) {
+  constexpr int64_t kLeastDepth = 16;
+  return kernels.has(Arithmetic::pairs) && words.arithmetic() == Arithmetic::words && words.fold() == 1 &&
+         words.segments() == 1 && all_equal(weight_zero_points) && words.length() >= kLeastDepth &&
+         words.length() <= RunOrder::kMostSteps * kLaneBytes;
+}
+
+double share_of_time_in_runs(const Kernels& kernels, const Tensor& sample, int32_t zero_point) {
+  // For each step, and for each run of several.
+  constexpr double kWide = 1.4, kReordered = 0.88, kAlone = 0.8, kInRun = 0.52, kRun = 0.3;
+  const int64_t length = sample.shape().elements() / kSampledChannels;
+  const GemmPacking packing(kernels, Arithmetic::pairs, kSampledChannels, 1, length);
+  Tensor memory(DType::u8, {packing.bytes() + static_cast<int64_t>(packing.scratch_bytes())});
+  auto* const head = static_cast<std::byte*>(memory.data());
+  packing.pack({static_cast<const std::byte*>(sample.data()), sample.dtype(), length, 1, nullptr},
+               {.weight_zero_points = {zero_point}}, 0, 0, head, head + packing.bytes());
+  const auto order = read<RunOrder>(head + kHeadArrays * packing.array_bytes(0) + packing.segment_weight_bytes(0));
+  double time = order.wide * kWide + (order.reordered[0] + order.reordered[1]) * kReordered + order.alone * kAlone;
+  for (const auto& group : std::span(order.groups, order.group_count))
+    time += group.steps * (kInRun + kRun / group.length);
+  return time * kLaneBytes / static_cast<double>(packing.segment_bytes());
 }
 
 DepthwisePacking::DepthwisePacking(const Kernels& kernels, Arithmetic arithmetic, int64_t channels,

@@ -71,7 +71,7 @@ class GemmPacking {
     return round_up(channels_of(panel).size(), channel_unit_) * packed_segment_bytes();
   }
   int64_t panel_bytes(int64_t panel) const {
-    return kHeadArrays * array_bytes(panel) + segments_ * segment_weight_bytes(panel);
+    return kHeadArrays * array_bytes(panel) + segments_ * segment_weight_bytes(panel) + order_bytes();
   }
   int64_t offset_of(int64_t panel) const { return panel * first_panel_bytes_; }
   int64_t bytes() const { return offset_of(panels_ - 1) + panel_bytes(panels_ - 1); }
@@ -93,6 +93,14 @@ class GemmPacking {
  private:
   /// Of one channel's weights.
   int64_t packed_segment_bytes() const { return compact_ ? segment_bytes_ / 2 : segment_bytes_; }
+  int64_t steps() const { return segments_ * segment_bytes_ / kLaneBytes; }
+  /// Of what follows the weights.
+  int64_t order_bytes() const {
+    return arithmetic_ == Arithmetic::pairs
+               ? round_up(int64_t{sizeof(RunOrder)} + steps() * int64_t{sizeof(RunOrder::Place)}, kCacheLine)
+               : 0;
+  }
+  void put_in_runs(int64_t panel, int32_t zero_point, std::byte* head, std::byte* scratch) const;
   void choose_form(const Kernels& kernels, bool may_fold);
   void interleave_rows(const Weights& weights, const ChannelData& data, int64_t first_channel, int64_t panel,
                        std::byte* head, std::byte* scratch) const;
@@ -101,11 +109,18 @@ class GemmPacking {
   int64_t lanes_, channels_, segments_, length_, segment_bytes_, panel_channels_, panels_, first_panel_bytes_;
   int64_t fold_ = 1, channel_unit_, least_tiled_ = 0;
   bool words_apart_, compact_ = false;
-  const Routines* routines_;
-  void (*to_halves_)(const std::byte*, int64_t, int16_t*);
+  const Kernels* kernels_;
   void (*multiply_)(const GemmCall&);
   double cost_, untiled_cost_;
 };
+
+/// Whether the product of bytes that `words` is for could be one of Arithmetic::pairs.
+bool may_take_runs(const Kernels& kernels, const GemmPacking& words, std::span<const int32_t> weight_zero_points);
+
+/// How long products with weights like these would take as Arithmetic::pairs, over the time as words. `sample` has as
+/// many stored bytes of each of `kSampledChannels` channels.
+constexpr int64_t kSampledChannels = 16;
+double share_of_time_in_runs(const Kernels& kernels, const Tensor& sample, int32_t zero_point);
 
 /// The weights of a depthwise convolution, in blocks as DepthwiseCall has them. K is [row][column] of the window.
 ///

@@ -12,15 +12,19 @@
 namespace dunnock::kernels {
 
 /// How products are summed. Each 32-bit lane takes one float, two 16-bit integers, four bytes or two float16s of each
-/// operand.
-enum class Arithmetic : uint8_t { floats, words, bytes, halves };
+/// operand. `pairs` are bytes too, on a level that adds their products in twos, in 16 bits.
+enum class Arithmetic : uint8_t { floats, words, bytes, halves, pairs };
+
+constexpr bool takes_bytes(Arithmetic arithmetic) {
+  return arithmetic == Arithmetic::bytes || arithmetic == Arithmetic::pairs;
+}
 
 /// Elements per lane.
 constexpr int64_t group_of(Arithmetic arithmetic) {
-  return arithmetic == Arithmetic::floats ? 1 : arithmetic == Arithmetic::bytes ? 4 : 2;
+  return arithmetic == Arithmetic::floats ? 1 : takes_bytes(arithmetic) ? 4 : 2;
 }
 constexpr bool sums_integers(Arithmetic arithmetic) {
-  return arithmetic == Arithmetic::words || arithmetic == Arithmetic::bytes;
+  return arithmetic == Arithmetic::words || takes_bytes(arithmetic);
 }
 constexpr int64_t kLaneBytes = 4;
 
@@ -75,6 +79,7 @@ struct OutputStage {
   int64_t stride = 0;             ///< Bytes between the result's pixels.
   bool split_bias = false;        ///< Some of the bias is in the third array.
   bool plain_bytes = false;  ///< Bytes with no residual, and too small a multiplier to overflow: the quick way applies.
+  bool only_clamps = false;  ///< Floats with bounds, and no residual, slopes or activation: so does another.
   Affine affine;
 };
 
@@ -111,6 +116,34 @@ struct GemmCall {
   const OutputStage* stage;
 };
 
+constexpr int kLongestRun = 12, kOtherPairings = 2;
+
+/// Follows the weights in a panel for Arithmetic::pairs, and is followed by a Place for each step. Such a product has
+/// one segment.
+///
+/// Most weights are small, so that the products of several steps fit 16 bits together, whatever the data. Such steps
+/// make a run, and are widened once. The panel has its steps in this order: the groups of runs of one length; those
+/// that are alone in their runs; those that only fit if their bytes are paired in another way; and the wide ones, which
+/// may never fit. Weights are less their zero point, except that wide ones are unsigned.
+struct RunOrder {
+  int16_t zero_point;  ///< Of the wide steps.
+  uint16_t group_count, alone, reordered[kOtherPairings], wide;
+  struct {
+    uint16_t length, steps;
+  } groups[kLongestRun - 1];
+
+  using Place = uint16_t;  ///< Which lane of the data a step takes.
+  static constexpr int64_t kMostSteps = UINT16_MAX - kOtherPairings - 1;
+};
+
+/// From the steps of a panel of int8 weights, in their plain order, to the same in runs, with their RunOrder.
+struct RunOrdering {
+  std::byte* weights;
+  int64_t channels, steps;
+  int32_t zero_point;
+  std::byte* scratch;  ///< As large as the panel.
+};
+
 /// One line of input that a depthwise window reads: `taps` neighbouring columns, the first at `shift`.
 struct DepthwiseLine {
   uintptr_t data;  ///< Where that column is, from the call's `origin`. It may lie before the row.
@@ -135,6 +168,7 @@ struct DepthwiseCall {
   uintptr_t origin;
   const DepthwiseRow* rows;
   int64_t row_count, stride;
+  int64_t taps, shift;  ///< Of every line, if they are all alike. Otherwise `taps` is 0.
   int64_t columns, column_step;
   int64_t outputs;
   int64_t first_inside, end_inside;  ///< The outputs that read no column outside.
@@ -213,6 +247,7 @@ struct UnpackedCall {
   int64_t steps[3];
   const int64_t* offsets;
   int64_t products, rows, depth, columns;
+  bool turned;  ///< It is b's columns that are dense, and a step apart.
 };
 
 struct Routines;
@@ -241,8 +276,9 @@ struct Kernels {
   double word_cost = 1;
   Caches caches;
 
-  /// By Arithmetic. Only some levels have any for `bytes`, or a `gemm` for `halves`.
-  Products products[4];
+  /// By Arithmetic. Only some levels have any for `bytes`, or a `gemm` for `halves` or `pairs`.
+  Products products[5];
+  void (*order_runs)(const RunOrdering&) = nullptr;
   void (*to_halves)(const std::byte* floats, int64_t count, int16_t* halves) = nullptr;
   /// Sums `bytes` bytes of each segment of each pixel, and multiplies that by `factor`.
   void (*sum_pixels)(const GemmCall& call, int64_t bytes, int32_t factor, int32_t* terms) = nullptr;

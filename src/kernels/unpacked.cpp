@@ -24,17 +24,19 @@ class Unpacked final : public Operator {
   }
 
   void run(const Call& call) const override {
+    const bool turned = spec_.column_stride != kLaneBytes;
     const int64_t at_once = pieces_ == 1 ? call.parts.size() : 1;
     for (int64_t part = call.parts.first; part < call.parts.end; part += at_once) {
       const int64_t first = part % pieces_ * kPartColumns;
       kernels_.unpacked_product({{call.operands[0].data + first * kLaneBytes, call.operands[1].data,
-                                  call.operands[2].data + first * kLaneBytes},
-                                 {spec_.steps[0], spec_.steps[1], spec_.steps[2]},
+                                  call.operands[2].data + first * spec_.column_stride},
+                                 {spec_.steps[0], spec_.steps[1], turned ? spec_.column_stride : spec_.steps[2]},
                                  &spec_.offsets[part / pieces_ * 3],
                                  at_once,
                                  spec_.rows,
                                  spec_.depth,
-                                 std::min(kPartColumns, spec_.columns - first)});
+                                 std::min(kPartColumns, spec_.columns - first),
+                                 turned});
     }
   }
 
@@ -46,12 +48,14 @@ class Unpacked final : public Operator {
 
 }  // namespace
 
-bool is_quicker_unpacked(const Kernels& kernels, int64_t rows, int64_t depth, int64_t columns) {
+bool is_quicker_unpacked(const Kernels& kernels, const UnpackedSpec& spec) {
   // Packing and calling take as long as this many multiplications of a vector.
   constexpr int64_t kFixedCost = 256;
   constexpr int64_t kMostRows = 2;
-  const int64_t vectors = ceil_div(columns, kernels.lanes);
-  return rows * depth * vectors <= kFixedCost || (rows <= kMostRows && vectors >= 4);
+  if (spec.column_stride != kLaneBytes)
+    return spec.steps[2] == kLaneBytes && spec.rows <= kMostRows && spec.depth >= kernels.lanes;
+  const int64_t vectors = ceil_div(spec.columns, kernels.lanes);
+  return spec.rows * spec.depth * vectors <= kFixedCost || (spec.rows <= kMostRows && vectors >= 4);
 }
 
 std::unique_ptr<Operator> make_unpacked(const Kernels& kernels, UnpackedSpec spec) {

@@ -1,6 +1,9 @@
 #include "backends/operator_table.hpp"
 
+#include <algorithm>
 #include <cmath>
+
+#include "kernels/table.hpp"
 
 namespace dunnock::testing {
 namespace {
@@ -137,6 +140,33 @@ Value extreme_conv(Sketch& s, DType dtype) {
   return ops::conv(x, weights, {}, {ops::pad_same({3}, 12), ops::pad_same({3}, 20)}, 1, true);
 }
 
+/// Weights that are mostly small, as trained ones are, and data at the ends of its range. Where the weights have one
+/// sign, the sums of 16 bits come as near to their limits as they are let.
+Value small_weights(Sketch& s, DType dtype) {
+  const int64_t side = s.one_of({1, 1, 2});
+  const int64_t inputs = s.one_of({16, 19, 64, 130});
+  const Shape image{1, side + s.one_of({0, 0, 2}), side + s.one_of({0, 1, 2, 4, 12}), inputs};
+  const auto [lo, hi] = range_of(dtype);
+  const Value x = s.input(s.steps(image, dtype, s.chance() ? hi : lo, hi), s.element(dtype));
+
+  const Element element(s.one_of({DType::i8, DType::u8}), 0.01F, s.one_of({0, 0, 1, 90}));
+  const auto [least, greatest] = range_of(element.dtype());
+  const int64_t zero = element.zero_point();
+  const int64_t spread = s.one_of({3, 16, 32, 64});
+  const int64_t channels = s.one_of({8, 16, 23, 45});
+  const bool plain = side == 1 && s.chance();
+  const Tensor weights = s.steps(plain ? Shape{inputs, channels} : Shape{channels, side, side, inputs}, element.dtype(),
+                                 std::max(least, zero - s.one_of({0, 1, 1}) * spread),
+                                 std::min(greatest, zero + s.one_of({0, 1, 1}) * spread));
+  for (int64_t outliers = s.between(0, 6); outliers > 0; --outliers) {
+    static_cast<uint8_t*>(weights.data())[s.between(0, weights.shape().elements() - 1)] =
+        static_cast<uint8_t>(s.one_of({least, greatest, zero + 127, zero + 128}));
+  }
+  const Value w = s.constant(weights, element);
+  const Window window{side};
+  return plain ? ops::matmul(x, w, {.raw_sums = true}) : ops::conv(x, w, {}, {window, window}, 1, true);
+}
+
 /// Windows of many rows, at strides, over images and along a single axis.
 Value tall_conv(Sketch& s, DType dtype) {
   const bool line = s.chance(30);
@@ -207,9 +237,10 @@ Value few_rows(Sketch& s, DType dtype) {
   const int64_t batch = s.between(1, wide ? 2 : 40);
   const int64_t k = s.between(1, wide ? 40 : 15);
   const Value a = s.input({s.between(1, wide ? 2 : 5), s.chance(70) ? batch : 1, k}, s.element(dtype));
-  const Value b =
-      s.input({s.chance(70) ? batch : 1, k, wide ? s.one_of({64, 77, 1024, 1100}) : s.between(1, 9)}, s.element(dtype));
-  return ops::matmul(ops::swap_axes(a, 0, 1), b);
+  const int64_t n = wide ? s.one_of({64, 77, 1024, 1100}) : s.between(1, 9);
+  const bool turned = s.chance(40);
+  const Value b = s.input({s.chance(70) ? batch : 1, turned ? n : k, turned ? k : n}, s.element(dtype));
+  return ops::matmul(ops::swap_axes(a, 0, 1), b, {.transpose_b = turned});
 }
 
 /// A window that covers the whole image, with weights that often fit int8.
@@ -430,16 +461,16 @@ Value normalize(Sketch& s, DType dtype) {
 
 Value attention(Sketch& s, DType /*dtype*/) {
   const Shape heads{s.between(1, 2), s.between(1, 3)};
-  const int64_t queries = awkward(s);
+  const int64_t queries = s.chance(40) ? s.between(1, 2) : awkward(s);
   const int64_t keys = awkward(s);
-  const int64_t depth = s.between(1, 20);
+  const int64_t depth = s.between(1, 40);
   const auto by_head = [&](int64_t length, int64_t size) {
     return ops::swap_axes(s.input({heads[0], length, heads[1], size}), 1, 2);
   };
   const Value q = by_head(queries, depth);
   Value scores = ops::matmul(q, by_head(keys, depth), {.transpose_b = true}) * 0.3;
   if (s.chance()) scores = scores + broadcast_operand(s, scores, DType::f32);
-  return ops::swap_axes(ops::matmul(ops::softmax(scores, -1), by_head(keys, s.between(1, 20))), 1, 2);
+  return ops::swap_axes(ops::matmul(ops::softmax(scores, -1), by_head(keys, s.between(1, 70))), 1, 2);
 }
 
 Value fft(Sketch& s, DType /*dtype*/) {
@@ -447,6 +478,12 @@ Value fft(Sketch& s, DType /*dtype*/) {
 }
 
 const std::vector<DType> kAll = Case{}.types;
+
+/// Kernels that only that level has, if it is there.
+std::vector<std::string> on_avx2(std::vector<std::string> names) {
+  const auto is_avx2 = [](const kernels::Kernels& level) { return std::string_view(level.name) == "avx2"; };
+  return std::ranges::any_of(kernels::available_levels(), is_avx2) ? std::move(names) : std::vector<std::string>();
+}
 
 }  // namespace
 
@@ -457,14 +494,15 @@ const std::vector<Case>& operator_cases() {
       // Winograd's rounding is held to the contract's own bound.
       {"large_conv", large_conv, kAll, 0, 0, 4, 1e-4, {"winograd 4x4 f32", "winograd 4x4 i16"}},
       {"extreme_conv", extreme_conv, {DType::i8, DType::u8}, 0, 0, 3, 0, {"winograd 4x4 i16"}},
+      {"small_weights", small_weights, {DType::i8, DType::u8}, 0, 0, 40, 0, on_avx2({"gemm i8 in runs"})},
       {"tall_conv", tall_conv, {DType::f32}, 0, 0, 12, 1e-4, {"winograd 4x1", "winograd 5x1", "winograd 6x1"}},
       {"grouped_conv", grouped_conv},
       {"depthwise_conv", depthwise_conv},
       {"transposed_conv", transposed_conv, kAll, 1},
       {"linear", linear},
-      {"one_pixel", one_pixel, {DType::i8, DType::i16}, 0, 0, 40},
+      {"one_pixel", one_pixel, {DType::i8, DType::u8, DType::i16}, 0, 0, 40, 0, on_avx2({"gemm i16 by i8"})},
       {"batched_matmul", batched_matmul},
-      {"few_rows", few_rows, {DType::f32}, 0, 0, 16, 1e-5, {"unpacked gemm"}},
+      {"few_rows", few_rows, {DType::f32}, 0, 0, 24, 1e-5, {"unpacked gemm"}},
       {"raw_sums", raw_sums, {DType::i8, DType::u8}},
       {"rescaled_sums", rescaled_sums, {DType::i8, DType::u8}},
       {"dynamic_range", dynamic_range, {DType::f32}, 0, 0, 24, 1e-5, {"dynamic gemm"}},
@@ -483,7 +521,7 @@ const std::vector<Case>& operator_cases() {
       {"gather", gather},
       {"softmax", softmax, kAll, 1},
       {"normalize", normalize, kAll, 1},
-      {"attention", attention, {DType::f32}},
+      {"attention", attention, {DType::f32}, 0, 0, 20},
       {"narrow_conv", narrow_conv},
       {"fft", fft, {DType::f32}},
   };

@@ -4,6 +4,7 @@
 #include "backends/cpu/epilogue.hpp"
 #include "backends/cpu/mixed.hpp"
 #include "backends/cpu/pack.hpp"
+#include "backends/cpu/survey.hpp"
 #include "base/strided.hpp"
 #include "ir/nodes.hpp"
 #include "ir/quantized.hpp"
@@ -290,9 +291,24 @@ class Product {
     add_step(kernels::make_winograd(lowering_.kernels, packing, spec), pack_panels(packing, packing.gemm()));
   }
 
+  /// Bytes that would be multiplied as words are multiplied in runs instead, if their weights are small enough.
+  kernels::GemmPacking choose_packing(const kernels::ConvSpec& spec) {
+    const kernels::GemmPacking plain = kernels::packing_for(lowering_.kernels, arithmetic_, spec);
+    const bool bytes = (mixed_ == Mixed::dynamic || is_byte(data_.dtype())) && is_byte(weights_.dtype());
+    if (!bytes || !constant_ || !kernels::may_take_runs(lowering_.kernels, plain, zero_points_)) return plain;
+    // A single pixel waits for its weights. Words take twice as long to read, unless they are compact.
+    const bool one_pixel = spec.result.rows() * spec.result.width == 1;
+    constexpr double kMostShare = 0.95, kMostShareOfCompact = 0.7;
+    if ((!one_pixel || plain.is_compact()) &&
+        share_of_time_in_runs(lowering_, node_.inputs[1], loaded_) > (one_pixel ? kMostShareOfCompact : kMostShare))
+      return plain;
+    arithmetic_ = Arithmetic::pairs;
+    return kernels::packing_for(lowering_.kernels, arithmetic_, spec);
+  }
+
   void lower_dynamic(const kernels::ConvSpec& spec) {
     using kernels::NibblePacking;
-    const kernels::GemmPacking packing = kernels::packing_for(lowering_.kernels, arithmetic_, spec);
+    const kernels::GemmPacking packing = choose_packing(spec);
     if (NibblePacking::suits(lowering_.kernels, packing, spec) &&
         NibblePacking::holds(stored_range(lowering_, node_.inputs[1]))) {
       const NibblePacking nibbles(packing);
@@ -301,18 +317,22 @@ class Product {
     add_step(kernels::make_dynamic(lowering_.kernels, packing, spec), pack_dense(packing));
   }
 
+  kernels::UnpackedSpec unpacked_spec(const kernels::ConvSpec& spec) const {
+    return {spec.input.rows(),
+            spec.input.channels,
+            channels_,
+            {spec.result.row_stride, spec.input.row_stride, weight_strides().k_stride},
+            weight_strides().channel_stride};
+  }
+
   bool suits_unpacked(const kernels::ConvSpec& spec) const {
     const bool bare = conv_ == nullptr && node_.inputs.size() == 2 && lowering_.cluster().nodes.size() == 1;
     return bare && !constant_ && arithmetic_ == Arithmetic::floats && spec.input.width == 1 &&
-           weight_strides().channel_stride == kernels::kLaneBytes &&
-           kernels::is_quicker_unpacked(lowering_.kernels, spec.input.rows(), spec.input.channels, channels_);
+           kernels::is_quicker_unpacked(lowering_.kernels, unpacked_spec(spec));
   }
 
   void lower_unpacked(const kernels::ConvSpec& spec) {
-    kernels::UnpackedSpec unpacked{spec.input.rows(),
-                                   spec.input.channels,
-                                   channels_,
-                                   {spec.result.row_stride, spec.input.row_stride, weight_strides().k_stride}};
+    kernels::UnpackedSpec unpacked = unpacked_spec(spec);
     const std::array values{lowering_.result(), node_.inputs[0], node_.inputs[1]};
     const Shape batch = graph_.type(node_.output).shape.sub(0, weights_.shape.size() - 2);
     for (int64_t i = 0; i < batch.elements(); ++i) {
@@ -379,7 +399,7 @@ class Product {
   }
 
   void lower_dense(const kernels::ConvSpec& spec) {
-    const kernels::GemmPacking packing = kernels::packing_for(lowering_.kernels, arithmetic_, spec);
+    const kernels::GemmPacking packing = choose_packing(spec);
     const Shape& result = graph_.type(node_.output).shape;
     const Shape batch = conv_ ? Shape{groups_} : result.sub(0, weights_.shape.size() - 2);
     const Shape matrices = conv_ ? batch : weights_.shape.sub(0, batch.size());
@@ -405,6 +425,7 @@ class Product {
   Mixed mixed_;
   std::span<const int32_t> zero_points_;
   Arithmetic arithmetic_;
+  Tensor loaded_;  ///< Weights that were computed to take a sample, and are kept until they are packed.
 };
 
 }  // namespace

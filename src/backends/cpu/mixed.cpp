@@ -51,34 +51,4 @@ kernels::BlockScales block_scales(const Graph& graph, const Node& node) {
   return {q.scales, q.zero_points, q.block, ceil_div(depth, q.block), 1};
 }
 
-IntegerRange stored_range(Lowering& lowering, ValueId constant) {
-  const ir::Type& type = lowering.graph.type(constant);
-  const Digest digest =
-      Digest::of(std::string_view("range"), lowering.graph.constant(constant)->digest(), type.dtype());
-  const backend::WeightStore::Handle range = lowering.weights.get(digest, [&] {
-    const ir::Constant& data = *lowering.graph.constant(constant);
-    const auto narrow_range = [&](const Tensor& stored) {
-      const auto extremes = [&]<class T>(T least, T most) {
-        for (const T value : stored.values<const T>()) {
-          least = std::min(least, value);
-          most = std::max(most, value);
-        }
-        return most - least < 16 ? std::optional(IntegerRange{least, most}) : std::nullopt;
-      };
-      return type.dtype() == DType::i8 ? extremes(int8_t{INT8_MAX}, int8_t{INT8_MIN})
-                                       : extremes(uint8_t{UINT8_MAX}, uint8_t{0});
-    };
-    // Most weights show at once that they need whole bytes.
-    constexpr size_t kSample = 1024;
-    if (data.is_on_disk() && data.bytes() > kSample) {
-      Tensor sample(type.dtype(), {kSample});
-      data.read({0, kSample}, sample.data());
-      if (!narrow_range(sample)) return std::make_shared<IntegerRange>(range_of(type.dtype()));
-    }
-    return std::make_shared<IntegerRange>(narrow_range(lowering.graph.load(constant)).value_or(range_of(type.dtype())));
-  });
-  lowering.add_constant(range);
-  return *static_cast<const IntegerRange*>(range.get());
-}
-
 }  // namespace dunnock::cpu

@@ -17,8 +17,4 @@ Mixed mixed_form(const Graph& graph, const Node& node);
 /// For a narrow product.
 kernels::BlockScales block_scales(const Graph& graph, const Node& node);
 
-/// The least and greatest of a constant's stored bytes if they fit four bits, and else those of their type. The plan
-/// keeps the answer, so the next need not read them.
-IntegerRange stored_range(Lowering& lowering, ValueId constant);
-
 }  // namespace dunnock::cpu

@@ -35,6 +35,44 @@ DUNNOCK_INLINE void dot_words(I (&sums)[2], I a, const I (&b)[2]) {
       : "+x"(sums[0].raw), "+x"(sums[1].raw), "=&x"(first), "+&x"(a.raw)
       : "x"(b[0].raw), "x"(b[1].raw));
 }
+
+#define DUNNOCK_BYTE_PAIRS
+/// The products of a's unsigned bytes and b's signed ones, added in twos, in 16 bits. The weights must keep them there.
+DUNNOCK_INLINE I pair_sums(I a, I b) { return I{_mm256_maddubs_epi16(a.raw, b.raw)}; }
+DUNNOCK_INLINE I word_sums(I words) { return I{_mm256_madd_epi16(words.raw, _mm256_set1_epi16(1))}; }
+/// The bytes of each half, in the order of `indices`, which stay in memory.
+DUNNOCK_INLINE I shuffled(I bytes, const uint8_t (&indices)[kVectorBytes]) {
+  asm("vpshufb %1, %0, %0" : "+x"(bytes.raw) : "m"(reinterpret_cast<const __m256i&>(indices)));
+  return bytes;
+}
+template <class Words>
+DUNNOCK_INLINE Words saturated_bytes(Words a, Words b) {
+  return Words{_mm256_packus_epi16(a.raw, b.raw)};
+}
+/// Adds `pair_sums` to sums of 16 bits.
+template <int kVectors>
+DUNNOCK_INLINE void add_pair_sums(I (&sums)[kVectors], I a, const I (&b)[kVectors]) {
+  if constexpr (__m256i first; kVectors == 2) {
+    asm("vpmaddubsw %4, %3, %2\n\tvpmaddubsw %5, %3, %3\n\tvpaddw %2, %0, %0\n\tvpaddw %3, %1, %1"
+        : "+x"(sums[0].raw), "+x"(sums[1].raw), "=&x"(first), "+&x"(a.raw)
+        : "x"(b[0].raw), "x"(b[1].raw));
+  } else {
+    sums[0] = in_register(I{_mm256_add_epi16(sums[0].raw, pair_sums(a, b[0]).raw)});
+  }
+}
+/// The same to sums of 32 bits. A full tile has no register for the ones.
+template <int kVectors>
+DUNNOCK_INLINE void dot_pairs(I (&sums)[kVectors], I a, const I (&b)[kVectors]) {
+  static constexpr __v8si kOnes{0x10001, 0x10001, 0x10001, 0x10001, 0x10001, 0x10001, 0x10001, 0x10001};
+  if constexpr (__m256i first; kVectors == 2) {
+    asm("vpmaddubsw %4, %3, %2\n\tvpmaddubsw %5, %3, %3\n\tvpmaddwd %6, %2, %2\n\tvpmaddwd %6, %3, %3\n\t"
+        "vpaddd %2, %0, %0\n\tvpaddd %3, %1, %1"
+        : "+x"(sums[0].raw), "+x"(sums[1].raw), "=&x"(first), "+&x"(a.raw)
+        : "x"(b[0].raw), "x"(b[1].raw), "m"(kOnes));
+  } else {
+    sums[0] = dot_words(sums[0], pair_sums(a, b[0]), splat(kOnes[0]));
+  }
+}
 #endif
 
 // Made in registers: a load from memory that has just been written in pieces would wait for them.

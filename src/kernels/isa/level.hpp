@@ -8,6 +8,7 @@
 
 #include <cstring>
 #include <type_traits>
+#include <utility>
 
 #include "kernels/table.hpp"
 
@@ -90,6 +91,7 @@ DUNNOCK_INLINE void store_through_memory(I v, void* to, int64_t bytes) {
 //   DUNNOCK_OWN_INTERLEAVE     with interleave_bytes()
 //   DUNNOCK_WORDS_APART        with words_apart(), if dot_words takes its operands as Kernels::words_apart says
 //   DUNNOCK_WORDS_IN_PAIRS     with a dot_words for two vectors of sums
+//   DUNNOCK_BYTE_PAIRS         with pair_sums() and the others that vector/runs.hpp needs
 //   DUNNOCK_BY_LANE            with ByLane and load_in_turn(), for vector/lanewise.hpp
 #if HWY_TARGET == HWY_SCALAR
 #include "kernels/isa/portable.hpp"

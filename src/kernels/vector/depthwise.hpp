@@ -12,8 +12,9 @@ namespace {
 /// A tile keeps its sums and one line's weights in registers.
 constexpr int kBlockVectors = kPanelVectors / 2;
 
-/// Adds one line. Each column is loaded once for all the taps that read it, unless its bit is set in `outside`.
-template <Arithmetic kArithmetic, int kTaps, int kStride, class V, int kOutputs, int kVectors>
+/// Adds one line. Each column is loaded once for all the taps that read it, unless its bit is set in `outside`. That is
+/// only looked at for kMargin columns at either end.
+template <Arithmetic kArithmetic, int kTaps, int kStride, int kMargin, class V, int kOutputs, int kVectors>
 DUNNOCK_INLINE void add_line(V (&sums)[kOutputs][kVectors], uintptr_t data, intptr_t step, const std::byte* weights,
                              uint32_t outside) {
   using D = Dot<kArithmetic>;
@@ -22,9 +23,12 @@ DUNNOCK_INLINE void add_line(V (&sums)[kOutputs][kVectors], uintptr_t data, intp
   for_tile<kTaps, kVectors>([&](int tap, int v) DUNNOCK_LAMBDA {
     w[tap][v] = in_register(load<Lane>(weights + (tap * kVectors + v) * kVectorBytes));
   });
+  constexpr int kColumns = (kOutputs - 1) * kStride + kTaps;
+  Spaced<uintptr_t> columns{data, step};
   DUNNOCK_UNROLL
-  for (int column = 0; column < (kOutputs - 1) * kStride + kTaps; ++column, data = running(data + step)) {
-    if constexpr (kArithmetic == Arithmetic::floats) {
+  for (int column = 0; column < kColumns; ++column) {
+    data = columns.next(column);
+    if (kArithmetic == Arithmetic::floats && (column < kMargin || column >= kColumns - kMargin)) {
       asm volatile("" : "+r"(outside));  // or the compiler takes all the bits apart first, and spills them
       if (__builtin_expect((outside & 1U << column) != 0, 0)) continue;
     }
@@ -51,73 +55,130 @@ DUNNOCK_INLINE uint32_t columns_outside(int64_t first, int64_t spacing, int64_t 
   return before(0) | ~before(columns);
 }
 
-/// The tiles of kOutputs neighbouring outputs for channels [first, end) of the call. The rows are the innermost loop,
-/// so that what they share is still in the first-level cache. A last tile that is too wide reaches back, and does some
-/// outputs again.
-template <Arithmetic kArithmetic, int kOutputs, int kVectors>
+/// The commonest windows have code of their own: each row of them is one line of kTaps, and at most half of that lies
+/// outside. AnyWindow has all the others.
+template <int kTaps, int kStride>
+struct PlainWindow {
+  static constexpr int kMargin = kTaps / 2;
+  uint32_t outside = 0;
+
+  static DUNNOCK_INLINE bool suits(const DepthwiseCall& call) {
+    return call.taps == kTaps && call.stride == kStride && call.shift >= -kMargin &&
+           (call.outputs - 1) * kStride + call.shift + kTaps <= call.columns + kMargin;
+  }
+
+  PlainWindow() = default;
+  DUNNOCK_INLINE PlainWindow(const DepthwiseCall& call, int64_t output, bool at_edge)
+      : outside(at_edge ? columns_outside(output * kStride + call.shift, 1, call.columns) : 0) {}
+
+  template <Arithmetic kArithmetic, class Sums>
+  DUNNOCK_INLINE void add(Sums& sums, const DepthwiseCall& call, const DepthwiseLine& /*line*/, uintptr_t data,
+                          const std::byte* weights) const {
+    add_line<kArithmetic, kTaps, kStride, kMargin>(sums, data, call.column_step, weights, outside);
+  }
+};
+
+struct AnyWindow {
+  int64_t first;
+  bool at_edge;
+
+  DUNNOCK_INLINE AnyWindow(const DepthwiseCall& call, int64_t output, bool edge)
+      : first(output * call.stride), at_edge(edge) {}
+
+  template <Arithmetic kArithmetic, class Sums>
+  DUNNOCK_INLINE void add(Sums& sums, const DepthwiseCall& call, const DepthwiseLine& line, uintptr_t data,
+                          const std::byte* weights) const {
+    const auto add_as = [&]<int kTaps, int kStride>(int64_t spacing) DUNNOCK_LAMBDA {
+      add_line<kArithmetic, kTaps, kStride, 32>(
+          sums, data, call.column_step * spacing, weights,
+          at_edge ? columns_outside(first + line.shift, spacing, call.columns) : 0);
+    };
+    const bool slides = std::extent_v<Sums> == 1 || call.stride == 1;
+    if (__builtin_expect(line.taps == 3, 1)) {
+      slides ? add_as.template operator()<3, 1>(1) : add_as.template operator()<3, 2>(1);
+    } else if (line.taps == 5) {
+      slides ? add_as.template operator()<5, 1>(1) : add_as.template operator()<5, 2>(1);
+    } else {
+      add_as.template operator()<1, 1>(call.stride);
+    }
+  }
+};
+
+/// The tiles of kOutputs neighbouring outputs for channels [first, end) of the call. The channels are the innermost
+/// loop, so that memory is read in order, and the rows the next, so that what they share is still in the first-level
+/// cache. A last tile that is too wide reaches back, and does some outputs again.
+template <Arithmetic kArithmetic, class Window, int kOutputs, int kVectors>
 [[gnu::noinline]] void depthwise_tiles(const DepthwiseCall& shared, int64_t first, int64_t end) {
   using D = Dot<kArithmetic>;
   constexpr int64_t kArrayBytes = kVectors * kVectorBytes;
+  constexpr int64_t kBlockChannels = kBlockVectors * kLanes;
   const DepthwiseCall call = shared;  // a copy, which the stores cannot change
   for (int64_t next = 0; next < call.outputs; next += kOutputs) {
     const int64_t output = least(next, call.outputs - kOutputs);
-    const bool at_edge =  // staged rows have their padding
-        kArithmetic == Arithmetic::floats && (output < call.first_inside || output + kOutputs > call.end_inside);
-    for (int64_t channel = first; channel < end; channel += kVectors * kLanes) {
-      const int64_t index = static_cast<uint64_t>(channel) / (kBlockVectors * kLanes);
-      const std::byte* const block = call.weights + index * call.block_bytes;
-      const bool remainders = kArithmetic == Arithmetic::bytes && call.has_remainders != nullptr &&
-                              call.has_remainders[index] != std::byte{0};
-      const uintptr_t origin = call.origin + output * call.stride * call.column_step + channel * kLaneBytes;
-      for (const DepthwiseRow* row = call.rows; row != call.rows + call.row_count; ++row) {
+    const Window window(
+        call, output,  // staged rows have their padding
+        kArithmetic == Arithmetic::floats && (output < call.first_inside || output + kOutputs > call.end_inside));
+    for (const DepthwiseRow* row = call.rows; row != call.rows + call.row_count; ++row) {
+      Target target = target_of(*call.stage, *row, call.weights + first / kBlockChannels * call.block_bytes,
+                                kArrayBytes, output, call.first_channel + first, call.channels - first);
+      const int64_t result_step =
+          kVectors * kLanes * (kArithmetic == Arithmetic::floats ? kLaneBytes : size_of_result(*call.stage));
+      uintptr_t origin = call.origin + output * call.stride * call.column_step + first * kLaneBytes;
+      for (int64_t channel = first; channel < end; channel += kVectors * kLanes, origin += kArrayBytes) {
+        const bool remainders = kArithmetic == Arithmetic::bytes && call.has_remainders != nullptr &&
+                                call.has_remainders[channel / kBlockChannels] != std::byte{0};
         typename D::V sums[kOutputs][kVectors];
         for_tile<kOutputs, kVectors>(
-            [&](int x, int v) DUNNOCK_LAMBDA { sums[x][v] = load<typename D::Lane>(block + v * kVectorBytes); });
+            [&](int x, int v) DUNNOCK_LAMBDA { sums[x][v] = load<typename D::Lane>(target.head + v * kVectorBytes); });
         const DepthwiseLine* const last = remainders ? row->end : row->remainders;
         for (const DepthwiseLine* line = row->lines; line != last; ++line) {
-          const auto add = [&]<int kTaps, int kStride>(int64_t spacing) DUNNOCK_LAMBDA {
-            add_line<kArithmetic, kTaps, kStride>(
-                sums, origin + line->data, call.column_step * spacing,
-                block + (kHeadArrays + line->first_tap) * kArrayBytes,
-                at_edge ? columns_outside(output * call.stride + line->shift, spacing, call.columns) : 0);
-          };
-          if (__builtin_expect(line->taps == 3, 1)) {
-            kOutputs == 1 || call.stride == 1 ? add.template operator()<3, 1>(1) : add.template operator()<3, 2>(1);
-          } else if (line->taps == 5) {
-            kOutputs == 1 || call.stride == 1 ? add.template operator()<5, 1>(1) : add.template operator()<5, 2>(1);
-          } else {
-            add.template operator()<1, 1>(call.stride);
-          }
+          window.template add<kArithmetic>(sums, call, *line, origin + line->data,
+                                           target.head + (kHeadArrays + line->first_tap) * kArrayBytes);
         }
         settle(sums);
-        store_tile(sums, target_of(*call.stage, *row, block, kArrayBytes, output, call.first_channel + channel,
-                                   call.channels - channel));
+        store_tile(sums, target);
+        target.head += call.block_bytes;
+        target.advance_channels(kVectors * kLanes, result_step);
       }
     }
   }
 }
 
-template <Arithmetic kArithmetic, int kOutputs>
+template <Arithmetic kArithmetic, int kOutputs, class Window = AnyWindow>
 void depthwise_blocks(const DepthwiseCall& call) {
   constexpr int64_t kBlockChannels = kBlockVectors * kLanes;
   const int64_t wide = (call.channels + kLanes - 1) / kBlockChannels * kBlockChannels;
-  if (wide > 0) depthwise_tiles<kArithmetic, kOutputs, kBlockVectors>(call, 0, wide);
-  if (wide < call.channels) depthwise_tiles<kArithmetic, kOutputs, 1>(call, wide, call.channels);
+  constexpr int64_t kAtOnce = 64;  // channels, of which a few rows of tiles fit the first-level cache
+  for (int64_t first = 0; first < wide; first += kAtOnce)
+    depthwise_tiles<kArithmetic, Window, kOutputs, kBlockVectors>(call, first, least(first + kAtOnce, wide));
+  if (wide < call.channels) depthwise_tiles<kArithmetic, AnyWindow, kOutputs, 1>(call, wide, call.channels);
+}
+
+template <Arithmetic kArithmetic, int kOutputs>
+DUNNOCK_INLINE void depthwise_by_window(const DepthwiseCall& call) {
+  [[maybe_unused]] const auto ran = [&]<class Window>(Window) DUNNOCK_LAMBDA {
+    return Window::suits(call) && (depthwise_blocks<kArithmetic, kOutputs, Window>(call), true);
+  };
+  if constexpr (kArithmetic != Arithmetic::words && kLanes > 1) {  // words take too long for it to show
+    if (ran(PlainWindow<3, 1>()) || ran(PlainWindow<3, 2>()) || ran(PlainWindow<5, 1>()) || ran(PlainWindow<5, 2>()))
+      return;
+  }
+  depthwise_blocks<kArithmetic, kOutputs>(call);
 }
 
 /// With the width of tile that wastes least.
 template <Arithmetic kArithmetic>
 void depthwise(const DepthwiseCall& call) {
   const auto cost = [&](int64_t width) {
-    return width > call.outputs ? INT64_MAX : (call.outputs + width - 1) / width * (width + 2);
+    return width > call.outputs ? INT64_MAX : (call.outputs + width - 1) / width * (width + (width < 7 ? 4 : 2));
   };
   if (call.outputs < 3) return depthwise_blocks<kArithmetic, 1>(call);
   if constexpr (kLanes > 1) {
     const int64_t best = least(cost(7), least(cost(5), cost(3)));
     if constexpr (!(kWordsApart && kArithmetic == Arithmetic::words)) {  // parting them takes registers
-      if (call.outputs >= 8 && cost(8) <= best) return depthwise_blocks<kArithmetic, 8>(call);
+      if (call.outputs >= 8 && cost(8) <= best) return depthwise_by_window<kArithmetic, 8>(call);
     }
-    if (cost(7) == best) return depthwise_blocks<kArithmetic, 7>(call);
+    if (cost(7) == best) return depthwise_by_window<kArithmetic, 7>(call);
     if (cost(5) == best) return depthwise_blocks<kArithmetic, 5>(call);
   }
   depthwise_blocks<kArithmetic, 3>(call);

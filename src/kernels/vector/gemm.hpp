@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/vector/lanewise.hpp"
+#include "kernels/vector/runs.hpp"
 
 namespace dunnock::kernels::DUNNOCK_LEVEL {
 namespace {
@@ -59,22 +60,8 @@ DUNNOCK_INLINE void for_each_tile(const GemmCall& call, Body f) {
   tiles.template operator()<kLowest>(1);
 }
 
-/// Brings the next panel into the second-level cache, a little at each step.
-struct Fetcher {
-  uintptr_t upcoming = 0;
-  int64_t step = 0;
-
-  template <int kLines>
-  DUNNOCK_INLINE void fetch() {
-    DUNNOCK_UNROLL
-    for (int line = 0; line < kLines; ++line)  // NOLINTNEXTLINE(performance-no-int-to-ptr)
-      __builtin_prefetch(reinterpret_cast<const void*>(upcoming + line * kCacheLine), 0, 2);
-    if (kLines > 0) upcoming += step;
-  }
-};
-
 /// Adds the products for all the segments of some pixels. Each step takes kFold lanes of each pixel.
-template <Arithmetic kArithmetic, int kFold, int kFetches, class V, int kRows, int kVectors>
+template <Arithmetic kArithmetic, int kFold, int kLines, class V, int kRows, int kVectors>
 DUNNOCK_INLINE void multiply(V (&sums)[kRows][kVectors], const std::byte* const (&data)[kRows],
                              const std::byte* weights, const GemmCall& call, Fetcher& fetcher) {
   using D = Dot<kArithmetic>;
@@ -89,15 +76,36 @@ DUNNOCK_INLINE void multiply(V (&sums)[kRows][kVectors], const std::byte* const 
       continue;
     }
 #endif
-    do {
+    const auto step = [&](V(&into)[kRows][kVectors]) DUNNOCK_LAMBDA {
       V w[kVectors];
       DUNNOCK_UNROLL
       for (int v = 0; v < kVectors; ++v) w[v] = in_register(load<typename D::Lane>(weights + v * kVectorBytes));
       DUNNOCK_UNROLL
-      for (int r = 0; r < kRows; ++r) D::add_row(sums[r], D::template broadcast<kFold>(data[r] + k), w);
-      fetcher.fetch<kFetches>();
+      for (int r = 0; r < kRows; ++r) D::add_row(into[r], D::template broadcast<kFold>(data[r] + k), w);
+      fetcher.fetch<kLines>();
       weights += kVectors * kVectorBytes;
       k += kFold * kLaneBytes;
+    };
+    // A tile this small would wait for each of its multiplications, so steps take turns among several sums.
+    if constexpr (constexpr int kChains = kRows * kVectors <= 2   ? 4
+                                          : kRows * kVectors <= 4 ? 2
+                                                                  : 1;
+                  kChains > 1 && kLanes > 1) {
+      constexpr int64_t kTurn = kChains * kFold * kLaneBytes;
+      V others[kChains - 1][kRows][kVectors];
+      for_tile<kChains - 1, kRows * kVectors>(
+          [&](int c, int i) DUNNOCK_LAMBDA { others[c][i / kVectors][i % kVectors] = splat(-typename D::Lane{0}); });
+      while (stop - k >= kTurn) {
+        step(sums);
+        for_constants<kChains - 1>([&]<int kChain>() DUNNOCK_LAMBDA { step(others[kChain]); });
+      }
+      for_tile<kChains - 1, kRows * kVectors>([&](int c, int i) DUNNOCK_LAMBDA {
+        sums[i / kVectors][i % kVectors] += others[c][i / kVectors][i % kVectors];
+      });
+      if (k == stop) continue;
+    }
+    do {
+      step(sums);
     } while (k != stop);
   } while (++segment != last_segment);
   settle(sums);
@@ -125,18 +133,15 @@ template <Arithmetic kArithmetic, int kRows, int kVectors>
 [[gnu::noinline]] void gemm_tiles(const GemmCall& call, int64_t first, int64_t end) {
   using D = Dot<kArithmetic>;
   constexpr int64_t kPanelStep = kVectors * kVectorBytes;
-  // A low tile reads its weights as fast as they can come, and a narrow one has no load to spare. Arm's cores multiply
-  // slowly enough for their own prefetching.
-  constexpr int kFetches =
-      HWY_ARCH_ARM || kVectors == 1 || kRows < 3 ? 0 : (kPanelStep / 2 + kCacheLine - 1) / kCacheLine;
+  constexpr int kLines = kFetches<kRows, kVectors>;
   PixelCursor cursor(call, first);
   Target target = target_of(*call.stage, call, call.panel, kPanelStep, first, call.first_channel, call.channels);
   Fetcher fetcher{reinterpret_cast<uintptr_t>(call.panel)};
-  if (kFetches > 0 && call.fetch_next) {  // all the tiles of the call share it out
+  if (kLines > 0 && call.fetch_next) {  // all the tiles of the call share it out
     constexpr uint32_t kTallest = kTileRows[kVectors - 1];
     const int64_t steps = call.segment_count * call.segment_bytes / kLaneBytes;
     const uint32_t tiles = (static_cast<uint32_t>(call.pixels) + kTallest - 3) / kTallest;
-    fetcher.step = least((uint32_t{kPanelStep} + tiles - 1) / tiles, kFetches * kCacheLine);
+    fetcher.step = least((uint32_t{kPanelStep} + tiles - 1) / tiles, kLines * kCacheLine);
     fetcher.upcoming += (kHeadArrays + steps) * kPanelStep + (first > 0 ? (tiles - 1) * steps * fetcher.step : 0);
   }
   for (int64_t pixel = first; pixel < end; pixel += kRows, target.advance(kRows)) {
@@ -146,8 +151,17 @@ template <Arithmetic kArithmetic, int kRows, int kVectors>
     for_tile<kRows, kVectors>(
         [&](int r, int v) DUNNOCK_LAMBDA { sums[r][v] = load<typename D::Lane>(call.panel + v * kVectorBytes); });
     add_pixel_terms<kArithmetic>(sums, call, pixel);
-    multiply<kArithmetic, 1, kFetches>(sums, data, call.panel + kHeadArrays * kPanelStep, call, fetcher);
-    store_tile(sums, target);
+    const std::byte* const weights = call.panel + kHeadArrays * kPanelStep;
+    if constexpr (kArithmetic == Arithmetic::pairs) {
+      multiply_runs(sums, data, weights, call, fetcher);
+    } else {
+      multiply<kArithmetic, 1, kLines>(sums, data, weights, call, fetcher);
+    }
+    if constexpr (kLanes > 1 && kVectors == kPanelVectors && kRows == kTileRows[kVectors - 1]) {
+      store_tile_quickly(sums, target);
+    } else {
+      store_tile(sums, target);
+    }
   }
 }
 
@@ -232,7 +246,8 @@ void gemm_folded(const GemmCall& call) {
 template <Arithmetic kArithmetic, int kVectors = kPanelVectors>
 void gemm(const GemmCall& call) {
 #if HWY_TARGET != HWY_SCALAR
-  if constexpr (kVectors == kPanelVectors && !(kWordsApart && kArithmetic == Arithmetic::words)) {
+  if constexpr (kVectors == kPanelVectors && kArithmetic != Arithmetic::pairs &&
+                !(kWordsApart && kArithmetic == Arithmetic::words)) {
     if (call.fold > 1) return gemm_folded<kArithmetic>(call);
   }
 #endif

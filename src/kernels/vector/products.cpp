@@ -30,6 +30,10 @@ void add_products(Kernels& table) {
 #if HWY_TARGET != HWY_SCALAR
   table.compact_product = compact_product;
 #endif
+#ifdef DUNNOCK_BYTE_PAIRS
+  table.products[static_cast<int>(Arithmetic::pairs)] = {gemm<Arithmetic::pairs>};
+  table.order_runs = order_runs;
+#endif
   table.unpacked_product = unpacked_product;
   table.lanes = kLanes;
   table.panel_vectors = kPanelVectors;

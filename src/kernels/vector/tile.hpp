@@ -63,6 +63,42 @@ struct Dot {
   }
 };
 
+/// Brings the next panel into the second-level cache, a little at each step.
+struct Fetcher {
+  uintptr_t upcoming = 0;
+  int64_t step = 0;
+
+  template <int kLines>
+  DUNNOCK_INLINE void fetch() {
+    DUNNOCK_UNROLL
+    for (int line = 0; line < kLines; ++line)  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+      __builtin_prefetch(reinterpret_cast<const void*>(upcoming + line * kCacheLine), 0, 2);
+    if (kLines > 0) upcoming += step;
+  }
+};
+
+/// Its lines for each step. A low tile reads its weights as fast as they can come, and a narrow one has no load to
+/// spare. Arm's cores multiply slowly enough for their own prefetching.
+template <int kRows, int kVectors>
+constexpr int kFetches =
+    HWY_ARCH_ARM || kVectors == 1 || kRows < 3 ? 0 : (kVectors * kVectorBytes / 2 + kCacheLine - 1) / kCacheLine;
+
+/// Places that are evenly spaced. On x86 an address can add 1, 2 or 4 times a register, so a pointer serves five of
+/// them. Elsewhere it steps to each.
+template <class Pointer>
+struct Spaced {
+  Pointer at;
+  intptr_t step, triple = HWY_ARCH_X86 ? running(3 * step) : 0;
+
+  /// Call it for each `i` in turn.
+  DUNNOCK_INLINE Pointer next(int i) {
+    constexpr int kServed = HWY_ARCH_X86 ? 5 : 1;
+    if (i > 0 && i % kServed == 0) at = running(at + kServed * step);
+    asm volatile("" : "+r"(step));  // or the compiler works out all its multiples beforehand, and spills them
+    return at + (i % kServed == 3 ? triple : i % kServed * step);
+  }
+};
+
 /// Where a tile goes. The pointers are at its first pixel and channel.
 struct Target {
   const OutputStage& stage;
@@ -80,6 +116,13 @@ struct Target {
     pixel += pixels;
     result += pixels * stage.stride;
     if (residual_channels > 0) residual += pixels * stage.residual_stride;
+  }
+  /// To the next channels, which are `bytes` further on. It leaves the head.
+  DUNNOCK_INLINE void advance_channels(int64_t count, int64_t bytes) {
+    channel += count;
+    channels -= count;
+    result += bytes;
+    if ((residual_channels -= count) > 0) residual += bytes;
   }
 };
 
@@ -180,6 +223,30 @@ struct Requantizer {
   }
 };
 
+/// From a vector of channels' integer sums to floats, as the stage's `affine` says.
+struct Dequantizer {
+  Scaler scaled;
+  I offset;
+  F shift;
+  const float* pixel_scales;
+
+  template <class Count>
+  DUNNOCK_INLINE Dequantizer(const Target& to, int64_t channel, Count count) : scaled(to, channel / kLanes) {
+    const Affine& affine = to.stage.affine;
+    const int64_t index = to.channel + channel;
+    offset = affine.offsets ? load<int32_t>(affine.offsets + index, count) : splat(0);
+    if (affine.scales)
+      scaled.multiplier *= affine.one_scale ? splat(*affine.scales) : load<float>(affine.scales + index, count);
+    shift = affine.shifts ? load<float>(affine.shifts + index, count) : splat(0.0F);
+    pixel_scales = affine.pixel_scales ? affine.pixel_scales + to.pixel : nullptr;
+  }
+
+  DUNNOCK_INLINE F operator()(I sums, int64_t row) const {
+    const F y = scaled(sums - offset);
+    return pixel_scales ? hn::MulAdd(y, splat(pixel_scales[row]), shift) : y + shift;
+  }
+};
+
 /// Stores a tile as T; or, for bytes, replaces it with its steps for `store_bytes`.
 template <class T>
 [[gnu::noinline]] void requantize(I* tile, int rows, int vectors, const Target& target) {
@@ -231,7 +298,6 @@ template <class T>
 [[maybe_unused, gnu::noinline]] void store_wide(I* tile, int rows, int vectors, const Target& target) {
   const Target to = target;
   const OutputStage& stage = to.stage;
-  const Affine affine = stage.affine;
   const bool raw = stage.dtype == DType::i32;
   const bool activated = stage.activation != Fn::convert;
   const bool clamped = stage.lo > -__builtin_inff() || stage.hi < __builtin_inff();
@@ -240,22 +306,16 @@ template <class T>
   const int64_t stride = stage.stride;
   const int64_t residual_stride = stage.residual_stride;
   for_each_vector(least(to.channels, vectors * kLanes), [&](int64_t channel, auto count) DUNNOCK_LAMBDA {
-    const int64_t index = to.channel + channel;
-    const I offset = affine.offsets ? load<int32_t>(affine.offsets + index, count) : splat(0);
+    const Dequantizer real(to, channel, count);
     I* const sums = tile + channel / kLanes;
     std::byte* const result = to.result + channel * kLaneBytes;
     if (raw) {
       for (int64_t row = 0; row < rows; ++row)
-        store<int32_t>(sums[row * vectors] - offset, result + row * stride, count);
+        store<int32_t>(sums[row * vectors] - real.offset, result + row * stride, count);
       return;
     }
-    Scaler scaled(to, channel / kLanes);
-    if (affine.scales)
-      scaled.multiplier *= affine.one_scale ? splat(*affine.scales) : load<float>(affine.scales + index, count);
-    const F shift = affine.shifts ? load<float>(affine.shifts + index, count) : splat(0.0F);
     for (int64_t row = 0; row < rows; ++row) {
-      F y = scaled(sums[row * vectors] - offset);
-      y = affine.pixel_scales ? hn::MulAdd(y, splat(affine.pixel_scales[to.pixel + row]), shift) : y + shift;
+      F y = real(sums[row * vectors], row);
       if (to.residual_channels > 0) y += load<float>(to.residual + row * residual_stride + channel * kLaneBytes, count);
       if (clamped) y = bound(y, lo, hi);
       activated ? void(sums[row * vectors] = hn::BitCast(kInts, y)) : store<float>(y, result + row * stride, count);
@@ -268,6 +328,16 @@ template <int kRows, int kVectors>
 DUNNOCK_INLINE void store_tile(F (&sums)[kRows][kVectors], const Target& to) {
   const OutputStage& stage = to.stage;
   const auto each = [](auto f) DUNNOCK_LAMBDA { for_tile<kRows, kVectors>(f); };
+  if (kRows > 4 && __builtin_expect(stage.only_clamps && to.channels >= kVectors * kLanes, 1)) {
+    const F lo = splat(stage.lo);
+    const F hi = splat(stage.hi);
+    Spaced<std::byte*> rows{to.result, stage.stride};
+    std::byte* row = nullptr;
+    return each([&](int r, int v) DUNNOCK_LAMBDA {
+      if (v == 0) row = rows.next(r);
+      store<float>(bound(sums[r][v], lo, hi), row + v * kVectorBytes);
+    });
+  }
   if (const int64_t step = stage.residual_stride; to.residual_channels >= kVectors * kLanes) {
     each([&](int r, int v) DUNNOCK_LAMBDA { sums[r][v] += load<float>(to.residual + r * step + v * kVectorBytes); });
   } else if (to.residual_channels > 0) {
@@ -350,9 +420,11 @@ DUNNOCK_INLINE void store_bytes(I (&steps)[kRows][kVectors], const Rounding& rou
   const int64_t step = to.stage.stride;
   std::byte* const result = to.result;
   const auto store_quarters = [&](auto last) DUNNOCK_LAMBDA {
+    Spaced<std::byte*> rows{result, step};
+    std::byte* place = nullptr;
     for_tile<kRows, kVectors>([&](int r, int v) DUNNOCK_LAMBDA {
       const int i = r * kVectors + v;
-      std::byte* place = result + r * step + v * kLanes;
+      place = v == 0 ? rows.next(r) : place + kLanes;
       const int64_t count = v + 1 < kVectors ? kLanes : int64_t{last};
       if (i % 4 == 0) store_quarter<0>(packs[i / 4], place, count);
       if (i % 4 == 1) store_quarter<1>(packs[i / 4], place, count);
@@ -404,6 +476,44 @@ DUNNOCK_INLINE void store_tile(I (&sums)[kRows][kVectors], const Target& to) {
     for_tile<kRows, kVectors>([&](int r, int v) DUNNOCK_LAMBDA { sums[r][v] = tile[r * kVectors + v]; });
   }
   store_bytes(sums, to.residual_channels > 0 ? stage.sum_rounding : stage.rounding, to);
+}
+
+/// The same, with code of its own for two more stages. It is for the tiles that do most of the work.
+template <class V, int kRows, int kVectors>
+DUNNOCK_INLINE void store_tile_quickly(V (&sums)[kRows][kVectors], const Target& to) {
+  if constexpr (std::is_same_v<V, I>) {
+    const OutputStage& stage = to.stage;
+    if (__builtin_expect(stage.plain_bytes, 1)) return store_tile(sums, to);
+    const bool whole = to.channels >= kVectors * kLanes;
+    if (whole && stage.dtype == DType::f32 && !stage.split_bias) {
+      F reals[kRows][kVectors];
+      for_tile<1, kVectors>([&](int, int v) DUNNOCK_LAMBDA {
+        Dequantizer real(to, v * kLanes, Whole{});
+        real.scaled.split = false;
+        const auto each_row = [&] DUNNOCK_LAMBDA {
+          for_tile<kRows, 1>([&](int r, int) DUNNOCK_LAMBDA { reals[r][v] = real(sums[r][v], r); });
+        };
+        real.pixel_scales ? each_row() : each_row();  // NOLINT(bugprone-branch-clone): so that no row has to ask
+      });
+      return store_tile(reals, to);
+    }
+    if (whole && size_of_result(stage) == 1 && to.residual_channels > 0) {
+      // Each pass is short enough for the processor to overlap several vectors.
+      const auto pass = [&](auto f) DUNNOCK_LAMBDA {
+        for_tile<kRows, kVectors>([&](int r, int v) DUNNOCK_LAMBDA { sums[r][v] = in_register(f(r, v)); });
+      };
+      const Requantizer requantizer(stage);
+      const auto scale = [&] DUNNOCK_LAMBDA {
+        pass([&](int r, int v) DUNNOCK_LAMBDA { return requantizer.steps(Scaler(to, v)(sums[r][v])); });
+      };
+      stage.split_bias ? scale() : scale();  // NOLINT(bugprone-branch-clone): likewise
+      pass([&](int r, int v) DUNNOCK_LAMBDA {
+        return requantizer.plus(sums[r][v], load<Byte>(to.residual + r * stage.residual_stride + v * kLanes));
+      });
+      return store_bytes(sums, stage.sum_rounding, to);
+    }
+  }
+  store_tile(sums, to);
 }
 
 /// Stores `count` pixels of sums that are in memory, each in the room of a full panel.
