@@ -46,15 +46,19 @@ SoundLayout sound_layout(const TensorInfo& input) {
 /// How libsndfile reads a std::istream.
 SF_VIRTUAL_IO stream_reader() {
   static constexpr auto kIn = [](void* stream) { return static_cast<std::ispanstream*>(stream)->rdbuf(); };
+  static constexpr auto kTell = [](void* in) -> sf_count_t {
+    return kIn(in)->pubseekoff(0, std::ios::cur, std::ios::in);
+  };
   return {.get_filelen = [](void* in) -> sf_count_t { return std::ssize(kIn(in)->span()); },
           .seek = [](sf_count_t offset, int whence, void* in) -> sf_count_t {
-            const auto from = whence == SEEK_SET ? std::ios::beg : whence == SEEK_CUR ? std::ios::cur : std::ios::end;
-            return kIn(in)->pubseekoff(offset, from, std::ios::in);
+            const sf_count_t size = std::ssize(kIn(in)->span());
+            const sf_count_t from = whence == SEEK_SET ? 0 : whence == SEEK_CUR ? kTell(in) : size;
+            return kIn(in)->pubseekpos(std::min(from + offset, size), std::ios::in);  // a chunk may claim to be longer
           },
           .read = [](void* to, sf_count_t count, void* in) -> sf_count_t {
             return kIn(in)->sgetn(static_cast<char*>(to), count);
           },
-          .tell = [](void* in) -> sf_count_t { return kIn(in)->pubseekoff(0, std::ios::cur, std::ios::in); }};
+          .tell = kTell};
 }
 
 /// Each is the file's own channel, or else the mean of them all.

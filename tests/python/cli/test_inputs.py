@@ -183,9 +183,12 @@ def test_a_sound_is_scaled_as_asked_and_may_stay_stereo(cli):
     assert_close(cli.fed("i2", (2, 100), "sound.wav"), np.int16(SAMPLES.T))
 
 
-def test_a_sound_from_a_pipe(cli):
+@pytest.mark.parametrize("streamed", [False, True])
+def test_a_sound_from_a_pipe(cli, streamed):
     os.mkfifo("pipe")
     sound = Path(write_wav(SAMPLES)).read_bytes()
+    if streamed:  # A writer that cannot seek back leaves the sizes unknown.
+        sound = sound[:4] + b"\xff" * 4 + sound[8:40] + b"\xff" * 4 + sound[44:]
     threading.Thread(target=Path("pipe").write_bytes, args=[sound], daemon=True).start()
     assert_close(cli.fed("i2", (100, 2), "pipe"), SAMPLES)
 
