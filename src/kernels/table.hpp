@@ -79,7 +79,7 @@ struct OutputStage {
   int64_t stride = 0;             ///< Bytes between the result's pixels.
   bool split_bias = false;        ///< Some of the bias is in the third array.
   bool plain_bytes = false;  ///< Bytes with no residual, and too small a multiplier to overflow: the quick way applies.
-  bool only_clamps = false;  ///< Floats with bounds, and no residual, slopes or activation: so does another.
+  bool only_clamps = false;  ///< Floats with a lower bound, and no residual, slopes or activation: likewise.
   Affine affine;
 };
 

@@ -4,7 +4,7 @@
 // lane holds a channel's values from two or four rows, and one dot product covers that much of a column of the window.
 #pragma once
 
-#include "kernels/vector/tile.hpp"
+#include "kernels/vector/output.hpp"
 
 namespace dunnock::kernels::DUNNOCK_LEVEL {
 namespace {
@@ -28,7 +28,7 @@ DUNNOCK_INLINE void add_line(V (&sums)[kOutputs][kVectors], uintptr_t data, intp
   DUNNOCK_UNROLL
   for (int column = 0; column < kColumns; ++column) {
     data = columns.next(column);
-    if (kArithmetic == Arithmetic::floats && (column < kMargin || column >= kColumns - kMargin)) {
+    if (kArithmetic == Arithmetic::floats && least(column, kColumns - 1 - column) < kMargin) {
       asm volatile("" : "+r"(outside));  // or the compiler takes all the bits apart first, and spills them
       if (__builtin_expect((outside & 1U << column) != 0, 0)) continue;
     }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/vector/lanewise.hpp"
+#include "kernels/vector/output.hpp"
 #include "kernels/vector/runs.hpp"
 
 namespace dunnock::kernels::DUNNOCK_LEVEL {
@@ -84,7 +85,7 @@ DUNNOCK_INLINE void multiply(V (&sums)[kRows][kVectors], const std::byte* const 
       for (int r = 0; r < kRows; ++r) D::add_row(into[r], D::template broadcast<kFold>(data[r] + k), w);
       fetcher.fetch<kLines>();
       weights += kVectors * kVectorBytes;
-      k += kFold * kLaneBytes;
+      return k + kFold * kLaneBytes;
     };
     // A tile this small would wait for each of its multiplications, so steps take turns among several sums.
     if constexpr (constexpr int kChains = kRows * kVectors <= 2   ? 4
@@ -96,8 +97,8 @@ DUNNOCK_INLINE void multiply(V (&sums)[kRows][kVectors], const std::byte* const 
       for_tile<kChains - 1, kRows * kVectors>(
           [&](int c, int i) DUNNOCK_LAMBDA { others[c][i / kVectors][i % kVectors] = splat(-typename D::Lane{0}); });
       while (stop - k >= kTurn) {
-        step(sums);
-        for_constants<kChains - 1>([&]<int kChain>() DUNNOCK_LAMBDA { step(others[kChain]); });
+        k = step(sums);
+        for_constants<kChains - 1>([&]<int kChain>() DUNNOCK_LAMBDA { k = step(others[kChain]); });
       }
       for_tile<kChains - 1, kRows * kVectors>([&](int c, int i) DUNNOCK_LAMBDA {
         sums[i / kVectors][i % kVectors] += others[c][i / kVectors][i % kVectors];
@@ -105,7 +106,7 @@ DUNNOCK_INLINE void multiply(V (&sums)[kRows][kVectors], const std::byte* const 
       if (k == stop) continue;
     }
     do {
-      step(sums);
+      k = step(sums);
     } while (k != stop);
   } while (++segment != last_segment);
   settle(sums);

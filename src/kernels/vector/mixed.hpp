@@ -1,7 +1,7 @@
 // Products of floats and integer weights: either the floats are quantized, or the weights are widened on their way in.
 #pragma once
 
-#include "kernels/vector/tile.hpp"
+#include "kernels/vector/output.hpp"
 
 namespace dunnock::kernels::DUNNOCK_LEVEL {
 namespace {

@@ -4,7 +4,7 @@
 // is the sum over the points of p^i times the point's sum, where infinity counts for the last output alone.
 #pragma once
 
-#include "kernels/vector/tile.hpp"
+#include "kernels/vector/output.hpp"
 
 namespace dunnock::kernels::DUNNOCK_LEVEL {
 namespace {
