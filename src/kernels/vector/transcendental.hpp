@@ -32,7 +32,7 @@ struct Exponential {
     const F shifter = splat(0x1.8p23F + 127 - less);
     const F shifted = hn::MulAdd(x, splat(negated ? -0x1.715476p0F : 0x1.715476p0F), shifter);
     const F twos = shifted - shifter;
-    constexpr bool kFused = kLanes > 1;
+    constexpr bool kFused = kLanes > 1 && !HWY_ARCH_ARM_V7;  // whether a multiply-add rounds only once
     rest = negated && kFused
                ? hn::MulSub(twos, splat(-kLn2Head - kLn2Tail), x)
                : hn::NegMulAdd(twos, splat(kLn2Tail), hn::NegMulAdd(twos, splat(kLn2Head), negated ? hn::Neg(x) : x));
